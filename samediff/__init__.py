@@ -1,1 +1,80 @@
+"""SameDiff for Python: define a graph, differentiate it, run it as native code, and draw it."""
+
+from samediff.autodiff.check import checkGradients
+from samediff.core.dtypes import DataType
+from samediff.core.enums import OpType, VariableType
+from samediff.core.errors import (
+    ArgumentError,
+    DataTypeError,
+    GradientCheckError,
+    GraphError,
+    NoOpNameFoundException,
+    NotDefinedError,
+    OutOfRangeError,
+    SameDiffError,
+    ShapeError,
+    UnknownNameError,
+)
+from samediff.core.function import DifferentialFunction
+from samediff.core.names import NameScope
+from samediff.core.shapes import LongShapeDescriptor
+from samediff.core.sizes import Size
+from samediff.differentiating import OutAndGrad
+from samediff.ops.composite import Composite
+from samediff.ops.loss import LossReduce
+from samediff.runtime.function import Function
+from samediff.samediff import SameDiff
+from samediff.training.schemes import (
+    ConstantInitScheme,
+    IdentityInitScheme,
+    OneInitScheme,
+    ReluInitScheme,
+    ReluUniformInitScheme,
+    UniformInitScheme,
+    WeightInitScheme,
+    XavierFanInInitScheme,
+    XavierInitScheme,
+    XavierUniformInitScheme,
+    ZeroInitScheme,
+)
+from samediff.variable import SDVariable
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Composite",
+    "ConstantInitScheme",
+    "DataType",
+    "DataTypeError",
+    "DifferentialFunction",
+    "Function",
+    "GradientCheckError",
+    "GraphError",
+    "IdentityInitScheme",
+    "LongShapeDescriptor",
+    "LossReduce",
+    "NameScope",
+    "NoOpNameFoundException",
+    "NotDefinedError",
+    "OneInitScheme",
+    "OpType",
+    "OutAndGrad",
+    "OutOfRangeError",
+    "ReluInitScheme",
+    "ReluUniformInitScheme",
+    "SDVariable",
+    "SameDiff",
+    "SameDiffError",
+    "ShapeError",
+    "Size",
+    "UniformInitScheme",
+    "UnknownNameError",
+    "VariableType",
+    "WeightInitScheme",
+    "XavierFanInInitScheme",
+    "XavierInitScheme",
+    "XavierUniformInitScheme",
+    "ZeroInitScheme",
+    "checkGradients",
+]

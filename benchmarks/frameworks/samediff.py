@@ -47,8 +47,7 @@ class SameDiffOps(Ops):
 def gradient(job: Job, backend: str) -> Gradient:
     sd = SameDiff.create(backend=backend)
     parameters = [
-        sd.placeHolder(f"parameter_{index}", array.dtype, *array.shape)
-        for index, array in enumerate(job.parameters)
+        sd.placeHolder(f"parameter_{index}", array.dtype, *array.shape) for index, array in enumerate(job.parameters)
     ]
     data = [sd.constant(f"data_{index}", array) for index, array in enumerate(job.data)]
     loss = job.loss(SameDiffOps(sd), *parameters, *data)

@@ -1,0 +1,28 @@
+"""Fixtures for the tests and for the examples in docstrings."""
+
+import os
+
+import numpy as np
+import pytest
+
+from samediff import DataType, SameDiff
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["SAMEDIFF_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=["numpy", "cpu"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def sd(backend):
+    return SameDiff.create(backend, seed=0)
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(doctest_namespace):
+    doctest_namespace.update(np=np, DataType=DataType, sd=SameDiff.create(seed=0))

@@ -1,0 +1,94 @@
+"""The reverse pass. It builds gradients as more graph, so they can be differentiated in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from samediff.core.body import ops_behind
+from samediff.core.errors import DataTypeError, GraphError, SameDiffError
+from samediff.core.function import DifferentialFunction
+from samediff.core.graph import Graph
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+def pull_back(
+    graph: Graph, outputs: Sequence[SDVariable], grads: Sequence[SDVariable | None], wrt: Sequence[SDVariable]
+) -> dict[SDVariable, SDVariable]:
+    """Given gradients for `outputs`, those of `wrt` and of all between. A variable with no path is left out."""
+    ops = ops_behind(outputs)
+    active = set(wrt)
+    for op in ops:
+        if not active.isdisjoint(op.arguments):
+            active.update(result for result in op.results if result.dataType().is_float)
+    totals: dict[SDVariable, SDVariable] = {}
+
+    def contribute(variable: SDVariable, grad: SDVariable | None) -> None:
+        if grad is not None and variable in active:
+            grad = _fitted(graph, grad, variable)
+            totals[variable] = totals[variable] + grad if variable in totals else grad
+
+    for output, grad in zip(outputs, grads, strict=True):
+        contribute(output, grad)
+    outer = graph.differentiating
+    try:
+        for op in reversed(ops):
+            incoming = [totals.get(result) for result in op.results]
+            wanted = [argument in active for argument in op.arguments]
+            if any(wanted) and any(grad is not None for grad in incoming):
+                graph.differentiating = op
+                for argument, grad in zip(op.arguments, op.backward(incoming, wanted), strict=True):
+                    contribute(argument, grad)
+    except SameDiffError as error:
+        raise error.within(f"the gradient of {op.describe()}") if op.source else error from error.__cause__
+    finally:
+        graph.differentiating = outer
+    return totals
+
+
+def _fitted(graph: Graph, grad: SDVariable, variable: SDVariable) -> SDVariable:
+    """A rule's result in the shape and dtype of its input, so that no rule has to undo broadcasting."""
+    if not isinstance(grad, graph.variable_type):
+        raise GraphError(f"doDiff gave {type(grad).__name__} for {variable.label!r}, not a variable")
+    return grad if grad.descriptor == variable.descriptor else graph.owner._sum_to(grad, variable)
+
+
+def gradients(graph: Graph, losses: Sequence[SDVariable], wrt: Sequence[SDVariable]) -> dict[SDVariable, SDVariable]:
+    """The gradients of the sum of `losses`: for each of `wrt` (zeros where no path exists) and all between."""
+    for variable in (*losses, *wrt):
+        if not variable.dataType().is_float:
+            raise DataTypeError(f"{variable.describe()} is not a float, so it cannot be differentiated")
+    sd, outer = graph.owner, graph.differentiating
+
+    def as_gradient_of(op: DifferentialFunction | None) -> None:
+        graph.differentiating = op or outer
+
+    try:
+        seeds = []
+        for loss in losses:
+            as_gradient_of(loss.creator)
+            seeds.append(sd.onesLike(loss))
+        totals = pull_back(graph, losses, seeds, wrt)
+        as_gradient_of(losses[0].creator)
+        totals.update({variable: sd.zerosLike(variable) for variable in wrt if variable not in totals})
+    finally:
+        graph.differentiating = outer
+    return totals
+
+
+def name_gradients(graph: Graph, found: dict[SDVariable, SDVariable]) -> dict[SDVariable, SDVariable]:
+    """Give each gradient a variable of its own, named `x-grad`."""
+    named: dict[SDVariable, SDVariable] = {}
+    taken, outer = set(), graph.differentiating
+    for variable, grad in found.items():
+        # A rule may pass one gradient to several inputs, or return a variable of the forward graph.
+        forward = grad.creator and grad.creator.forward
+        if grad in taken or not forward or grad.label.partition("-grad")[1]:
+            graph.differentiating = forward or variable.creator or outer
+            grad, graph.differentiating = graph.owner.identity(grad), outer
+        taken.add(grad)
+        graph.rename(grad, graph.names.automatic(f"{variable.label}-grad", graph.by_name.__contains__))
+        named[variable] = grad
+    return named

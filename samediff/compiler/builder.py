@@ -1,0 +1,73 @@
+"""Builds a program. Each node is simplified and merged with its equals as it is added."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from samediff.compiler.program import Input, Item, Node, Origin, Program
+from samediff.compiler.simplify import simplify
+from samediff.core.dtypes import DataType
+from samediff.core.shapes import LongShapeDescriptor, Requirement
+from samediff.core.sizes import Shape
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.movement import Broadcast
+from samediff.ops.primitives.sources import Literal
+
+
+class Builder:
+    """A program under construction."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Node] = []
+        self.nodes: list[Node] = []
+        self.requirements: dict[Requirement, Origin] = {}
+        self.origin: Origin = None
+        self._known: dict[Hashable, Node] = {}
+
+    def input(self, descriptor: LongShapeDescriptor) -> Node:
+        """A further argument."""
+        node = Node(Input(len(self.inputs), *descriptor), (), None, len(self.inputs) + len(self.nodes))
+        self.inputs.append(node)
+        return node
+
+    def add(self, primitive: Primitive, *inputs: Node) -> Node:
+        """A node with the value of `primitive` on `inputs`."""
+        key = (primitive, inputs)
+        node = self._known.get(key)
+        if node is None:
+            plain = Node(primitive, inputs, self.origin, len(self.inputs) + len(self.nodes))
+            node = self._known[key] = simplify(self, plain) or plain
+            if node is plain:
+                plain.number = len(self.inputs) + len(self.nodes)
+                self.nodes.append(plain)
+        return node
+
+    def items(self, node: Node, descriptors: Sequence[LongShapeDescriptor]) -> list[Node]:
+        """The results of a node that has several."""
+        return [self.add(Item(position, *each), node) for position, each in enumerate(descriptors)]
+
+    def full(self, shape: Shape, value: Any, dtype: DataType) -> Node:
+        """One number in every element."""
+        return self.add(Broadcast(shape), self.add(Literal.of(value, dtype)))
+
+    def finish(self, outputs: Sequence[Node]) -> Program:
+        """The program, without the nodes that `outputs` do not need."""
+        live = set(outputs)
+        kept = []
+        for node in reversed(self.nodes):
+            if node in live or node.primitive.measures:
+                live.update(node.inputs)
+                kept.append(node)
+        return Program(self.inputs, kept[::-1], list(outputs), self.requirements)
+
+
+def rebuild(program: Program, change: Callable[[Any], Primitive]) -> Program:
+    """`program` with each primitive, those of its inputs too, passed through `change`."""
+    builder = Builder()
+    builder.requirements = program.requirements
+    copies = {node: builder.input(change(node.primitive).infer()) for node in program.inputs}
+    for node in program.nodes:
+        builder.origin = node.origin
+        copies[node] = builder.add(change(node.primitive), *[copies[each] for each in node.inputs])
+    return builder.finish([copies[node] for node in program.outputs])

@@ -1,0 +1,54 @@
+"""The passes over a whole program. Each rebuilds it, which also simplifies it, merges equals and prunes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from samediff.compiler.builder import rebuild
+from samediff.compiler.program import Call, Given, Program
+from samediff.core.dtypes import DataType
+from samediff.core.shapes import common_size, substitute_shape
+from samediff.core.sizes import Atom, Dim, as_atom, substitute, unknowns
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.elementwise import Cast
+from samediff.ops.primitives.sources import Literal
+
+
+def unify_sizes(program: Program) -> Program:
+    """Use one symbol for sizes that are required to be equal, so that the loops over them can fuse."""
+    fed = {atom for node in program.inputs for size in node.shape if (atom := as_atom(size)) and atom.kind == "symbol"}
+    values: dict[Atom, Dim] = {}
+    for requirement in program.requirements:
+        sides = substitute_shape((requirement.left, requirement.right), values)
+        if requirement.relation != "==" or not all(unknowns(side) <= fed for side in sides):
+            continue
+        kept = common_size(sides)
+        for side, other in (sides, sides[::-1]):
+            atom = as_atom(side)
+            if atom and atom in fed and atom not in unknowns(other) and (side != kept or not as_atom(other)):
+                values = {known: substitute(value, {atom: other}) for known, value in values.items()} | {atom: other}
+                break
+    return rebuild(program, lambda primitive: primitive.with_sizes(values)) if values else program
+
+
+def widen(program: Program) -> Program:
+    """Compute every float in DOUBLE."""
+
+    def wide(dtype: DataType) -> DataType:
+        return DataType.DOUBLE if dtype.is_float else dtype
+
+    def change(primitive: Any) -> Primitive:
+        if isinstance(primitive, Literal):
+            return Literal.of(primitive.compute(), wide(primitive.dtype))
+        if isinstance(primitive, (Cast, Given)):
+            return dataclasses.replace(primitive, dtype=wide(primitive.dtype))
+        if isinstance(primitive, Call):
+            return dataclasses.replace(primitive, dtypes=tuple(map(wide, primitive.dtypes)))
+        return primitive  # type: ignore[no-any-return]
+
+    return rebuild(program, change)
+
+
+PASSES: list[Callable[[Program], Program]] = [unify_sizes]

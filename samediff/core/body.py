@@ -1,0 +1,77 @@
+"""Subgraphs with arguments: an op's expansion, a loop's body, a branch. Also the walk that orders ops."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from samediff.core.shapes import Requirement
+
+if TYPE_CHECKING:
+    from samediff.core.function import DifferentialFunction
+    from samediff.core.graph import Graph
+    from samediff.variable import SDVariable
+
+
+class Region:
+    """Collects the ops of a body while its Python function runs."""
+
+    def __init__(self, parent: Region | None, private: bool) -> None:
+        self.parent = parent
+        self.private = private  # whether the library runs the function, so that the user sees nothing of it
+        self.open = True
+        self.reusable = True  # whether the body depends on nothing but its parameters' shapes and dtypes
+        self.ops: list[DifferentialFunction] = []
+        self.requirements: dict[Requirement, None] = {}
+        self.arguments: dict[SDVariable, SDVariable] = {}  # what each parameter stands for, where known
+        self.iteration: SDVariable | None = None  # in a loop's body, the number of the step
+
+
+class Body:
+    """A subgraph as a function from `inputs` to `results`.
+
+    The inputs are the `parameters`, then the `captures`: outer variables that the body reads. An op that
+    holds a body takes the captures as arguments, so that every dependency is an edge of the graph.
+    """
+
+    def __init__(self, region: Region, parameters: Sequence[SDVariable], results: Sequence[SDVariable]) -> None:
+        needed = dict.fromkeys(results)
+        self.ops: list[DifferentialFunction] = []
+        for op in reversed(region.ops):
+            if op.measures or any(result in needed for result in op.results):
+                self.ops.append(op)
+                needed.update(dict.fromkeys(op.arguments))
+        self.ops.reverse()
+        self.parameters = list(parameters)
+        self.captures = [v for v in needed if v.region is not region and not v.hidden]
+        self.inputs = self.parameters + self.captures
+        self.results = list(results)
+        self.needed = {variable for variable in self.inputs if variable in needed}
+        self.measures = any(op.measures for op in self.ops)
+        self.requirements = list(region.requirements)
+        self.reusable = region.reusable and not self.captures
+
+    def inline(self, graph: Graph, arguments: Sequence[SDVariable]) -> list[SDVariable]:
+        """Add copies of the body's ops to `graph`, reading `arguments` for the inputs."""
+        copies = dict(zip(self.inputs, arguments, strict=True))
+        for op in self.ops:
+            twin = op.copy_onto(graph, [copies.get(argument, argument) for argument in op.arguments])
+            copies.update(zip(op.results, twin.results, strict=True))
+        return [copies.get(result, result) for result in self.results]
+
+
+def ops_behind(variables: Iterable[SDVariable], given: Container[SDVariable] = ()) -> list[DifferentialFunction]:
+    """The ops that compute `variables`, each after those that it reads. The walk stops at `given`."""
+    order: dict[DifferentialFunction, None] = {}
+    entered: set[DifferentialFunction] = set()
+    stack = [v.creator for v in variables if v.creator and v not in given][::-1]
+    while stack:
+        op = stack[-1]
+        if op in entered:
+            order[stack.pop()] = None
+            continue
+        entered.add(op)
+        for argument in reversed(op.arguments):
+            if argument.creator and argument.creator not in entered and argument not in given:
+                stack.append(argument.creator)
+    return list(order)

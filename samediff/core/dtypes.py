@@ -1,0 +1,127 @@
+"""Number types: their NumPy twins, promotion, and casts that lose nothing but precision."""
+
+from enum import Enum
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from samediff.core.errors import DataTypeError
+
+Array: TypeAlias = NDArray[Any]
+Number: TypeAlias = bool | int | float
+
+
+class DataType(Enum):
+    """The type of a variable's elements. `.numpy` is the NumPy dtype."""
+
+    DOUBLE = "float64"
+    FLOAT = "float32"
+    HALF = "float16"
+    LONG = "int64"
+    INT = "int32"
+    SHORT = "int16"
+    BYTE = "int8"
+    UBYTE = "uint8"
+    UINT16 = "uint16"
+    UINT32 = "uint32"
+    UINT64 = "uint64"
+    BOOL = "bool"
+
+    # Enum hashes in Python, and dtypes are in the key of every cache.
+    __hash__ = object.__hash__
+
+    def __init__(self, name: str) -> None:
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.is_float: bool = self.numpy.kind == "f"
+        self.is_integer: bool = self.numpy.kind in "iu"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def width(self) -> int:
+        """Bytes for each element."""
+        return self.numpy.itemsize
+
+    @staticmethod
+    def of(value: "DataTypeLike") -> "DataType":
+        """The member that `value` is or names ("FLOAT"), or that `np.dtype` makes of it ("float32")."""
+        if isinstance(value, DataType):
+            return value
+        if isinstance(value, str) and value in DataType.__members__:
+            return DataType[value]
+        try:
+            if value is not None:
+                return _BY_NUMPY[np.dtype(value).newbyteorder("=")]
+        except (TypeError, ValueError, KeyError):
+            pass
+        raise DataTypeError(f"{value!r} is not a supported dtype; choose from {', '.join(DataType.__members__)}")
+
+
+DataTypeLike: TypeAlias = DataType | DTypeLike
+_BY_NUMPY = {member.numpy: member for member in DataType}
+
+
+@cache
+def promote_types(first: DataType, second: DataType) -> DataType:
+    """The dtype of an op on both. A float beats any integer, whatever their widths."""
+    if first.is_float != second.is_float:
+        return first if first.is_float else second
+    return DataType.of(np.promote_types(first.numpy, second.numpy))
+
+
+def promote_number(dtype: DataType, number: Number) -> DataType:
+    """The dtype of an op on a variable and a Python number: the variable's, if that can hold the number."""
+    if dtype.is_float or isinstance(number, bool):
+        return dtype
+    if isinstance(number, float):
+        return DataType.FLOAT
+    start = dtype if dtype.is_integer else DataType.INT
+    for candidate in (start, promote_types(start, DataType.INT), DataType.LONG, DataType.UINT64):
+        if candidate.is_integer and np.iinfo(candidate.numpy).min <= number <= np.iinfo(candidate.numpy).max:
+            return promote_types(start, candidate)
+    return DataType.DOUBLE
+
+
+def float_type(dtype: DataType) -> DataType:
+    """`dtype` if it is a float type, else FLOAT."""
+    return dtype if dtype.is_float else DataType.FLOAT
+
+
+def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
+    """`value` as an aligned, native, C-ordered array, cast to `dtype` if only precision is lost by that.
+
+    The result may share memory with `value`. `what` names the value in errors.
+    """
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise DataTypeError(f"{what} has masked elements; give them a value with .filled()")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O":
+            # Tables with columns of several types arrive as objects.
+            array = np.asarray(array.tolist())
+    except (TypeError, ValueError) as error:
+        raise DataTypeError(f"{what} is not an array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise DataTypeError(f"{what} must hold real numbers or booleans, not {array.dtype}")
+    target = (dtype or DataType.of(array.dtype)).numpy
+    with np.errstate(all="ignore"):
+        result: Array = np.require(array, target, "CAE")
+        if not np.can_cast(array.dtype, target):
+            lost = _lost(array, result)
+            if lost.any():
+                raise DataTypeError(f"{what} holds {array[lost].flat[0]}, which {dtype} cannot hold")
+    return result
+
+
+def _lost(original: Array, cast: Array) -> Array:
+    """Where a cast changed a value by more than rounding to a float."""
+    if cast.dtype.kind == "f":
+        overflowed = np.isinf(cast)
+        return np.asarray(overflowed & np.isfinite(original) if overflowed.any() else overflowed)
+    changed = cast != original
+    if original.dtype.kind == "f" and cast.dtype.kind != "b":
+        # Where the cast saturates, the largest integer compares equal to the float just above it.
+        changed |= original >= np.float64(np.iinfo(cast.dtype).max + 1)
+    return np.asarray(changed)

@@ -1,0 +1,60 @@
+"""The errors that the library raises. Each is a `SameDiffError` and the built-in that Python code expects."""
+
+from collections.abc import Iterable
+
+
+class SameDiffError(Exception):
+    """The base of every error that the library raises."""
+
+    def __str__(self) -> str:
+        # KeyError would show the message's repr.
+        return Exception.__str__(self)
+
+    def within(self, context: str) -> "SameDiffError":
+        """Put `context` (the op and the user's line) before the message."""
+        self.args = (f"{context}: {self}",)
+        return self
+
+
+class GraphError(SameDiffError, ValueError):
+    """A request that the graph cannot meet, such as a used name or an unclear loss."""
+
+
+class ShapeError(SameDiffError, ValueError):
+    """Ranks or sizes that do not fit."""
+
+
+class DataTypeError(SameDiffError, TypeError, ValueError):
+    """A dtype that an op does not take, or a value that its dtype cannot hold."""
+
+
+class ArgumentError(SameDiffError, TypeError, ValueError):
+    """An argument of the wrong kind, or the wrong number of them."""
+
+
+class UnknownNameError(SameDiffError, KeyError, ValueError):
+    """A name that the graph does not have, or a placeholder that was not fed."""
+
+    @classmethod
+    def among(cls, kind: str, name: object, names: Iterable[str]) -> "UnknownNameError":
+        """The error for `name`, suggesting the nearest of `names`."""
+        import difflib
+
+        near = difflib.get_close_matches(str(name), list(names), n=1, cutoff=0.5)
+        return cls(f"there is no {kind} named {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+
+
+class OutOfRangeError(SameDiffError, IndexError, ValueError):
+    """An index or an axis outside its range."""
+
+
+class NotDefinedError(SameDiffError, NotImplementedError):
+    """An op lacks a method that was needed."""
+
+
+class NoOpNameFoundException(SameDiffError, LookupError):
+    """An op has no name in ONNX or TensorFlow."""
+
+
+class GradientCheckError(SameDiffError, AssertionError, ValueError):
+    """A symbolic gradient disagrees with finite differences."""

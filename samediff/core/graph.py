@@ -1,0 +1,248 @@
+"""The graph: its variables and ops by name, adding to it whole or not at all, and tracing bodies."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from samediff.core.body import Body, Region, ops_behind
+from samediff.core.dtypes import Array, DataType
+from samediff.core.enums import VariableType
+from samediff.core.errors import ArgumentError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.names import Names, checked_name
+from samediff.core.randomness import Randomness
+from samediff.core.shapes import LongShapeDescriptor, Requirement
+from samediff.core.sizes import Atom, Size, unknowns
+from samediff.core.source import caller
+from samediff.core.variable import Cell, Variable
+
+if TYPE_CHECKING:
+    from samediff.core.function import DifferentialFunction
+    from samediff.samediff import SameDiff
+    from samediff.variable import SDVariable
+
+T = TypeVar("T")
+
+
+class Graph:
+    """The state behind a `SameDiff`."""
+
+    # Set by the top layer. An op that runs eagerly on arrays is handed no graph, and makes one with this.
+    create_reference: ClassVar[Callable[[], SameDiff]]
+
+    def __init__(self, owner: SameDiff, variable_type: type[SDVariable]) -> None:
+        self.owner = owner
+        self.variable_type = variable_type
+        self.ops: dict[str, DifferentialFunction] = {}
+        self.variables: dict[SDVariable, None] = {}  # in order of creation
+        self.by_name: dict[str, SDVariable] = {}
+        self.names = Names()
+        self.marked_losses: list[SDVariable] = []
+        self.measured_sizes: dict[Atom, SDVariable] = {}  # sizes that come from data, with what gives them
+        self.outputs: list[SDVariable] | None = None
+        self.randomness = Randomness()
+        self.serial = 0  # counts unnamed unknown sizes
+        self.streams = 0  # counts random ops
+        self.edits = 0  # counts changes that can alter the value of an existing variable
+        self.changes = 0  # counts those and all others
+        self.region: Region | None = None
+        self.differentiating: DifferentialFunction | None = None
+        self._start_caches()
+
+    def _start_caches(self) -> None:
+        self.lock = threading.RLock()
+        self.bodies: dict[Hashable, Any] = {}  # expansions and gradient rules that equal ops share
+        self.plans: dict[Hashable, Any] = {}  # what `output` and its kin prepared, least recent first
+
+    def __getstate__(self) -> dict[str, Any]:
+        # With each op after those that it reads, pickle and deepcopy never recurse along the graph.
+        state = {"order": ops_behind(self.variables), **self.__dict__}
+        del state["lock"], state["bodies"], state["plans"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        del state["order"]
+        self.__dict__.update(state)
+        self._start_caches()
+
+    def edited(self) -> None:
+        """Note a change that outdates plans."""
+        self.plans.clear()
+        self.edits += 1
+        self.changes += 1
+
+    def find(self, key: object) -> SDVariable:
+        """The variable of this graph that `key` is or names."""
+        if isinstance(key, str):
+            if key not in self.by_name:
+                raise UnknownNameError.among("variable", key, self.by_name)
+            return self.by_name[key]
+        if not isinstance(key, self.variable_type):
+            raise ArgumentError(f"expected a variable or its name, not {type(key).__name__}")
+        if key.graph is not self and not key.hidden:
+            raise GraphError(f"{key.label!r} belongs to another graph")
+        if key.removed:
+            raise GraphError(f"{key.label!r} has been removed from the graph")
+        if key.region and not key.region.open:
+            raise GraphError(f"{key.label!r} exists only inside the body that made it; return it from there")
+        return key
+
+    def find_all(self, keys: Iterable[object]) -> list[SDVariable]:
+        """The variables for names, variables, and collections of them."""
+        return [
+            self.find(key)
+            for item in keys
+            for key in (item if isinstance(item, Iterable) and not isinstance(item, (str, Variable)) else [item])
+        ]
+
+    def atomically(self, build: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        """Call `build`. If it fails, take back all that it added."""
+        with self.lock:
+            variables, ops = len(self.variables), len(self.ops)
+            try:
+                return build(*args, **kwargs)
+            except BaseException:
+                while len(self.variables) > variables:
+                    self.forget(next(reversed(self.variables)))
+                while len(self.ops) > ops:
+                    self.names.release(self.ops.popitem()[0])
+                raise
+
+    def add_source(
+        self, name: str | None, kind: VariableType, descriptor: LongShapeDescriptor, array: Array | None
+    ) -> SDVariable:
+        """Add a variable, a constant or a placeholder. The graph takes `array` as its own."""
+        with self.lock:
+            variable = self.variable_type(self, kind, descriptor)
+            variable.cell = None if array is None else Cell(array)
+            if kind is VariableType.CONSTANT and self.region and self.region.private:
+                variable.hidden, variable.label = True, name or "sd_var"
+            elif name is None:
+                self._register(variable, self.names.automatic(self.names.scoped("sd_var"), self._taken))
+            else:
+                self._register(variable, self._free(self.names.scoped(checked_name(name))))
+            return variable
+
+    def add_op(self, op: DifferentialFunction, name: str | None = None) -> None:
+        """Infer the results of `op` and add it, to the body being traced if there is one."""
+        region, forward = self.region, self.differentiating
+        if forward:
+            op.source, op.scope, op.forward = forward.source, forward.scope, forward
+        elif not (region and region.private):
+            op.source, op.scope = op.source or caller(), self.names.scope()
+        try:
+            op.arguments = [self.find(argument) for argument in op.arguments]
+            descriptors = op.infer()
+        except SameDiffError as error:
+            raise error if region and region.private else error.within(op.describe()) from error.__cause__
+        op.results = [self.variable_type(self, VariableType.ARRAY, each, op) for each in descriptors]
+        if op.measures:
+            for atom in {atom for each in descriptors for size in each.shape for atom in unknowns(size)}:
+                holder = self.measured_sizes.get(atom)
+                if holder is not None and holder.region and not holder.region.open:
+                    self.measured_sizes[atom] = op.results[0]
+        if region:
+            region.ops.append(op)
+            region.requirements.update(dict.fromkeys(op.requirements))
+            op.own_name = op.opName()
+            for result in op.results:
+                result.label = op.own_name
+            return
+        suffixes = [f":{number}" if number else "" for number in range(len(descriptors))]
+        op.own_name = name or self.names.automatic(
+            self.names.scoped(op.opName()),
+            lambda stem: any(self._taken(stem + end) for end in suffixes or [""]),
+        )
+        self.ops[op.own_name] = op
+        for result, suffix in zip(op.results, suffixes, strict=True):
+            self._register(result, op.own_name + suffix)
+
+    def _taken(self, name: str) -> bool:
+        return name in self.by_name or name in self.ops
+
+    def _free(self, name: str) -> str:
+        if name in self.by_name:
+            raise GraphError(f"the name {name!r} is in use; choose another, or free it with sd.remove({name!r})")
+        return name
+
+    def _register(self, variable: SDVariable, name: str) -> None:
+        variable.label = name
+        self.variables[variable] = None
+        self.by_name[name] = variable
+        self.changes += 1
+
+    def forget(self, variable: SDVariable) -> None:
+        """Take one variable out of the graph's tables."""
+        del self.variables[variable], self.by_name[variable.label]
+        self.names.release(variable.label)
+        variable.removed = True
+        self.changes += 1
+
+    def rename(self, variable: SDVariable, name: str) -> None:
+        """Give `variable` exactly this name."""
+        if variable in self.variables and checked_name(name) != variable.label:
+            self.by_name[self._free(name)] = self.by_name.pop(variable.label)
+            self.names.release(variable.label)
+            self.changes += 1
+        variable.label = name
+
+    def unknown_size(self) -> Size:
+        """A new symbol for a size that has no name."""
+        self.serial += 1
+        return Atom("symbol", "?", self.serial).size()
+
+    def require(self, requirement: Requirement) -> None:
+        """Make the op whose expansion is being traced depend on a condition on sizes."""
+        assert self.region
+        if not requirement.settled():
+            self.region.requirements[requirement] = None
+
+    def trace(
+        self,
+        function: Callable[..., Sequence[SDVariable]],
+        parameters: Sequence[LongShapeDescriptor | SDVariable],
+        private: bool = True,
+    ) -> Body:
+        """Record the ops that `function` adds when it is called on new variables like `parameters`."""
+        with self.lock:
+            outer, forward = self.region, self.differentiating
+            self.differentiating = None if private else forward
+            region = self.region = Region(outer, private or bool(outer and outer.private))
+            try:
+                variables = [self._parameter(region, like) for like in parameters]
+                body = Body(region, variables, [self.find(result) for result in function(*variables)])
+            finally:
+                self.region, self.differentiating, region.open = outer, forward, False
+                # A finished body must not keep the rest of the graph alive, nor lead pickle into it.
+                region.parent, region.ops, region.arguments = None, [], {}
+            return body
+
+    def _parameter(self, region: Region, like: LongShapeDescriptor | SDVariable) -> SDVariable:
+        if isinstance(like, LongShapeDescriptor):
+            parameter = self.variable_type(self, VariableType.ARRAY, like)
+            parameter.label = "parameter"
+        else:
+            parameter = self.variable_type(self, VariableType.ARRAY, like.descriptor)
+            parameter.label = like.label
+            region.arguments[parameter] = like
+        return parameter
+
+    def open_regions(self) -> list[Region]:
+        """The bodies being traced, innermost first."""
+        regions = []
+        region = self.region
+        while region:
+            regions.append(region)
+            region = region.parent
+        return regions
+
+    def never_reuse(self) -> None:
+        """Note that the bodies being traced hold something of their own, such as a random stream."""
+        for region in self.open_regions():
+            region.reusable = False
+
+
+def descriptor_of(array: Array) -> LongShapeDescriptor:
+    """The shape and dtype of an array."""
+    return LongShapeDescriptor(array.shape, DataType.of(array.dtype))

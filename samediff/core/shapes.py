@@ -1,0 +1,103 @@
+"""Shapes: their descriptors, axes, broadcasting, and conditions on sizes that wait for the run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from samediff.core.dtypes import DataType
+from samediff.core.errors import OutOfRangeError, SameDiffError, ShapeError
+from samediff.core.sizes import Atom, Dim, Shape, Size, never_negative, substitute, unknowns
+
+
+class LongShapeDescriptor(NamedTuple):
+    """The shape and dtype of a value."""
+
+    shape: Shape
+    dataType: DataType
+
+    def getShape(self) -> Shape:
+        """The sizes, as a tuple."""
+        return self.shape
+
+    def __str__(self) -> str:
+        return f"{self.dataType} {shape_text(self.shape)}"
+
+
+def shape_text(shape: Iterable[Dim]) -> str:
+    """A shape as messages and pictures show it: `(batch, 64)`."""
+    return str(tuple(shape))
+
+
+def substitute_shape(shape: Shape, values: Mapping[Atom, Dim]) -> Shape:
+    """`shape` with unknown sizes replaced."""
+    return tuple([substitute(size, values) for size in shape])
+
+
+def axis_of(axis: Dim, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= int(axis) < rank:
+        raise OutOfRangeError(f"axis {axis} is out of range for rank {rank}")
+    return int(axis) % rank
+
+
+def axes_of(axes: Iterable[Dim], rank: int) -> tuple[int, ...]:
+    """Distinct axes counted from the front, in the order given."""
+    result = tuple(axis_of(axis, rank) for axis in axes)
+    if len(set(result)) < len(result):
+        raise ShapeError(f"an axis is given twice in {result}")
+    return result
+
+
+def replaced(shape: Shape, axes: Sequence[int], size: Dim) -> Shape:
+    """`shape` with `size` on each of `axes`."""
+    return tuple(size if axis in axes else old for axis, old in enumerate(shape))
+
+
+def without(shape: Shape, axes: Sequence[int]) -> Shape:
+    """`shape` with `axes` dropped."""
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def common_size(sizes: Iterable[Dim]) -> Dim:
+    """The most telling of sizes that must be equal: a number, else a name, else an unknown."""
+    return min(sizes, key=lambda size: (isinstance(size, Size), sum(a.serial for a in unknowns(size))))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape that NumPy's broadcasting gives. Only a size declared as 1 stretches."""
+    result = []
+    for axis in range(-max(map(len, shapes)), 0):
+        sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
+        if len({size for size in sizes if isinstance(size, int)}) > 1:
+            raise ShapeError(f"shapes {' and '.join(map(shape_text, shapes))} do not broadcast")
+        result.append(common_size(sizes or [1]))
+    return tuple(result)
+
+
+class Requirement(NamedTuple):
+    """`left == right` or `left >= right`. What cannot be decided as an op is added is checked as it runs."""
+
+    left: Dim
+    relation: str
+    right: Dim
+    complaint: str  # formatted with the two sides
+    error: type[SameDiffError] = ShapeError
+
+    def settled(self, values: Mapping[Atom, Dim] | None = None) -> bool:
+        """Whether the requirement is sure to hold. Raises if it is sure not to."""
+        left, right = substitute_shape((self.left, self.right), values or {})
+        gap = left - right
+        if never_negative(-gap - 1) or (self.relation == "==" and never_negative(gap - 1)):
+            raise self.error(self.complaint.format(left, right))
+        return gap == 0 if self.relation == "==" else never_negative(gap)
+
+
+def equal_sizes(left: Dim, right: Dim) -> Requirement:
+    """The requirement that two axes match."""
+    return Requirement(left, "==", right, "sizes {} and {} must be equal")
+
+
+def valid_shape(shape: Shape) -> list[Requirement]:
+    """The requirements that no size is negative."""
+    return [Requirement(size, ">=", 0, "the size {} is negative") for size in shape]

@@ -1,0 +1,99 @@
+"""What the graph records of a variable. `SDVariable` adds the methods that build and run ops."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from samediff.core.dtypes import Array, DataType
+from samediff.core.enums import VariableType
+from samediff.core.shapes import LongShapeDescriptor
+from samediff.core.sizes import Shape
+
+if TYPE_CHECKING:
+    from samediff.core.body import Region
+    from samediff.core.function import DifferentialFunction
+    from samediff.core.graph import Graph
+    from samediff.samediff import SameDiff
+
+
+class Cell:
+    """Holds a stored array. A graph and its gradient graph share their cells.
+
+    Whoever has taken the array out sees it unchanged ever after: a new value is a new array.
+    """
+
+    __slots__ = ("array", "pinned")
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.pinned = False  # whether an op took its axes or sizes from this value
+
+
+class Variable:
+    """A value in a graph: stored, fed, or the result of an op."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        kind: VariableType,
+        descriptor: LongShapeDescriptor,
+        creator: DifferentialFunction | None = None,
+    ) -> None:
+        # The graph comes first, so that pickling a variable starts with the graph's ordered ops.
+        self.graph = graph
+        self.kind = kind
+        self.descriptor = descriptor
+        self.creator = creator
+        self.label = ""
+        self.cell: Cell | None = None
+        self.region: Region | None = graph.region if kind is VariableType.ARRAY else None
+        self.hidden = False  # a constant that belongs to an op's expansion, not to the user's graph
+        self.removed = False
+
+    def name(self) -> str:
+        """The name, with its scopes."""
+        return self.label
+
+    def getVariableType(self) -> VariableType:
+        """VARIABLE, CONSTANT, PLACEHOLDER, or ARRAY for the result of an op."""
+        return self.kind
+
+    def dataType(self) -> DataType:
+        """The type of the elements."""
+        return self.descriptor.dataType
+
+    def getShape(self) -> Shape:
+        """The sizes. An unknown one is a symbol that takes arithmetic and goes wherever a size does."""
+        return self.descriptor.shape
+
+    def placeholderShape(self) -> Shape | None:
+        """The declared shape of a placeholder; None for any other variable."""
+        return self.getShape() if self.isPlaceHolder() else None
+
+    def getShapeDescriptor(self) -> LongShapeDescriptor:
+        """The shape with the dtype."""
+        return self.descriptor
+
+    def isPlaceHolder(self) -> bool:
+        """Whether the value is fed."""
+        return self.kind is VariableType.PLACEHOLDER
+
+    def isConstant(self) -> bool:
+        """Whether the value is stored and not trained."""
+        return self.kind is VariableType.CONSTANT
+
+    def getSameDiff(self) -> SameDiff:
+        """The graph that this variable is in."""
+        return self.graph.owner
+
+    def getCreator(self) -> DifferentialFunction | None:
+        """The op whose result this is."""
+        return self.creator
+
+    def describe(self) -> str:
+        """The name, dtype and shape, as error messages give them."""
+        return f"{self.label!r} {self.descriptor}"
+
+    def __repr__(self) -> str:
+        shape = f",shape=[{', '.join(map(str, self.getShape()))}]" if self.isPlaceHolder() else ""
+        return f'SDVariable(name="{self.label}",variableType={self.kind.name},dtype={self.dataType()}{shape})'

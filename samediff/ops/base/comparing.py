@@ -1,0 +1,85 @@
+"""Comparisons, and choosing by a condition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from samediff.core.dtypes import DataType
+from samediff.core.errors import ArgumentError, DataTypeError
+from samediff.core.variable import Variable
+from samediff.ops.base.indexing import true_positions
+from samediff.ops.classes import scalar
+from samediff.ops.namespace import Namespace, named, op
+from samediff.ops.operands import Operand, align, align_to_compare, same_shape
+from samediff.ops.primitives import elementwise as p
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+def _is_bool(value: Any) -> bool:
+    return value.dataType() is DataType.BOOL if isinstance(value, Variable) else np.asarray(value).dtype == bool
+
+
+class Comparing(Namespace):
+    """Each comparison broadcasts, promotes, and gives BOOL."""
+
+    @op("equals", scalar=scalar.ScalarEquals)
+    def eq(self, x: Operand, y: Operand) -> SDVariable:
+        """x == y."""
+        return p.EQ(*align_to_compare(self.graph, x, y))
+
+    @op("not_equals", scalar=scalar.ScalarNotEquals)
+    def neq(self, x: Operand, y: Operand) -> SDVariable:
+        """x != y."""
+        return p.NE(*align_to_compare(self.graph, x, y))
+
+    @op("less", scalar=scalar.ScalarLessThan)
+    def lt(self, x: Operand, y: Operand) -> SDVariable:
+        """x < y."""
+        return p.LT(*align_to_compare(self.graph, x, y))
+
+    @op("less_equal", scalar=scalar.ScalarLessThanOrEqual)
+    def lte(self, x: Operand, y: Operand) -> SDVariable:
+        """x <= y."""
+        return p.LE(*align_to_compare(self.graph, x, y))
+
+    @op("greater", scalar=scalar.ScalarGreaterThan)
+    def gt(self, x: Operand, y: Operand) -> SDVariable:
+        """x > y."""
+        return p.LT(*align_to_compare(self.graph, y, x))
+
+    @op("greater_equal", scalar=scalar.ScalarGreaterThanOrEqual)
+    def gte(self, x: Operand, y: Operand) -> SDVariable:
+        """x >= y."""
+        return p.LE(*align_to_compare(self.graph, y, x))
+
+    @named
+    def where(self, *operands: Operand, condition: Operand | None = None) -> SDVariable:
+        """`where(condition, a, b)` as in NumPy; with a condition alone, the positions of its true elements.
+
+        If the first argument is not BOOL, the order is the original's: `(a, b, condition)`.
+
+        >>> x = sd.constant([-1.0, 2.0])
+        >>> sd.where(x > 0, x, 0).eval()
+        array([0., 2.])
+        """
+        values: list[Any] = list(operands)
+        if condition is None and values:
+            condition = values.pop(0 if _is_bool(values[0]) else -1)
+        if condition is None or len(values) not in (0, 2):
+            raise ArgumentError("where takes a condition, alone or with two values")
+        chosen: Any = condition
+        return self._select(chosen, *values) if values else self._argwhere(chosen)
+
+    @op("Where")
+    def _select(self, condition: SDVariable, a: Operand, b: Operand) -> SDVariable:
+        if condition.dataType() is not DataType.BOOL:
+            raise DataTypeError(f"the condition must be BOOL, not {condition.dataType()}")
+        return p.SELECT(*same_shape(condition, *align(self.graph, a, b)))
+
+    @op("Where")
+    def _argwhere(self, condition: SDVariable) -> SDVariable:
+        return self.sd.stack(1, *true_positions(condition.neq(0)))

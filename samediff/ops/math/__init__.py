@@ -1,0 +1,10 @@
+"""`sd.math`."""
+
+from samediff.ops.base.values import Clipping
+from samediff.ops.math.arithmetic import Arithmetic
+from samediff.ops.math.functions import Functions
+from samediff.ops.math.reductions import Reductions
+
+
+class SDMath(Arithmetic, Clipping, Functions, Reductions):
+    """Arithmetic, elementary functions, norms and distances."""

@@ -1,0 +1,8 @@
+"""`sd.nn`."""
+
+from samediff.ops.nn.activations import Activations
+from samediff.ops.nn.layers import Layers
+
+
+class SDNN(Activations, Layers):
+    """Activations and the layers of dense networks."""

@@ -1,0 +1,103 @@
+"""Where leniency ends: promotion, broadcasting and Python numbers become explicit here, and nowhere else."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samediff.core.dtypes import DataType, as_array, float_type, promote_number, promote_types
+from samediff.core.errors import ArgumentError
+from samediff.core.graph import Graph
+from samediff.core.shapes import broadcast_shapes
+from samediff.core.sizes import Size
+from samediff.core.variable import Variable
+from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.movement import broadcast, full
+from samediff.ops.primitives.sources import Literal
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+Operand: TypeAlias = "SDVariable | Size | ArrayLike"
+
+
+def is_number(value: object) -> bool:
+    """Whether `value` is one real number, of Python's or NumPy's."""
+    return isinstance(value, (int, float, np.integer, np.floating, np.bool_))
+
+
+def is_flag(value: object) -> bool:
+    """Whether `value` is True or False, which never count as 1 and 0."""
+    return isinstance(value, (bool, np.bool_))
+
+
+def common_type(*operands: Any) -> DataType:
+    """The dtype of an op on the operands. Numbers, and lists of them, yield to variables."""
+    strong = [each.dataType() for each in operands if isinstance(each, Variable)]
+    dtype = functools.reduce(promote_types, strong, DataType.BOOL)
+    for each in operands:
+        if isinstance(each, Size):
+            dtype = DataType.LONG if dtype is DataType.BOOL else dtype
+        elif isinstance(each, (int, float)):
+            dtype = promote_number(dtype, each)
+        elif isinstance(each, Sequence) and not isinstance(each, str):
+            array = as_array(each, "the list")
+            dtype = functools.reduce(promote_number, (array.min(initial=0).item(), array.max(initial=0).item()), dtype)
+        elif not isinstance(each, Variable):
+            raise ArgumentError(f"expected a variable, an array or a number, not {each!r}")
+    return dtype
+
+
+def lift(graph: Graph, operand: Any, dtype: DataType) -> SDVariable:
+    """The operand as a variable of `dtype`."""
+    if isinstance(operand, graph.variable_type):
+        return cast(operand, dtype)
+    return full(graph, (), operand, dtype) if isinstance(operand, Size) else Literal.of(operand, dtype).add_to(graph)
+
+
+def align(graph: Graph, *operands: Any, dtype: DataType | None = None) -> list[SDVariable]:
+    """The operands in one shape and one dtype: `dtype`, or else their common type."""
+    dtype = dtype or common_type(*operands)
+    return same_shape(*(lift(graph, each, dtype) for each in operands))
+
+
+def same_shape(*variables: SDVariable) -> list[SDVariable]:
+    """The variables broadcast to one shape."""
+    shape = broadcast_shapes(*(each.getShape() for each in variables))
+    return [broadcast(each, shape) for each in variables]
+
+
+def align_numbers(graph: Graph, *operands: Any) -> list[SDVariable]:
+    """`align` for arithmetic, where BOOL counts as INT."""
+    return align(graph, *operands, dtype=number_type(common_type(*operands)))
+
+
+def align_floats(graph: Graph, *operands: Any) -> list[SDVariable]:
+    """`align` for an op with a float result."""
+    return align(graph, *operands, dtype=float_type(common_type(*operands)))
+
+
+def align_to_compare(graph: Graph, *operands: Any) -> list[SDVariable]:
+    """`align` for a comparison. An integer meets a float in DOUBLE, which rounds it least."""
+    dtype = common_type(*operands)
+    mixed = dtype.is_float and any(isinstance(x, Variable) and x.dataType().is_integer for x in operands)
+    return align(graph, *operands, dtype=DataType.DOUBLE if mixed else dtype)
+
+
+def number_type(dtype: DataType) -> DataType:
+    """`dtype`, with INT for BOOL."""
+    return DataType.INT if dtype is DataType.BOOL else dtype
+
+
+def floating(x: SDVariable) -> SDVariable:
+    """`x` if it is a float, else `x` as FLOAT."""
+    return cast(x, float_type(x.dataType()))
+
+
+def bound_for(x: SDVariable, bound: Any) -> Any:
+    """A whole number as an `int` if `x` is not a float, so that bounding `x` by it keeps the dtype."""
+    return int(bound) if isinstance(bound, float) and bound.is_integer() and not x.dataType().is_float else bound

@@ -1,0 +1,84 @@
+"""`sd.random`. Random bits are a hash of a key and a counter, built of integer primitives.
+
+So every backend draws the same numbers, and a gradient sees the draws that its forward op saw.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from samediff.core.dtypes import DataType, DataTypeLike
+from samediff.core.errors import DataTypeError
+from samediff.core.graph import Graph
+from samediff.core.sizes import Shape
+from samediff.ops.integers import Integers, sizes_of
+from samediff.ops.namespace import Namespace, op
+from samediff.ops.operands import Operand, lift
+from samediff.ops.primitives.elementwise import COS, LOG1P, SHR, SQRT, cast
+from samediff.ops.primitives.movement import broadcast, full_like, positions
+from samediff.ops.primitives.sources import RandomKey
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+def _shift(bits: SDVariable, count: int) -> SDVariable:
+    return SHR(bits, full_like(bits, count))
+
+
+def _hash(key: SDVariable, counter: SDVariable) -> SDVariable:
+    """Output number `counter` of the SplitMix64 generator that starts at `key`."""
+    bits = key + (cast(counter, DataType.UINT64) + 1) * _GOLDEN
+    bits = (bits ^ _shift(bits, 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ _shift(bits, 27)) * 0x94D049BB133111EB
+    return bits ^ _shift(bits, 31)
+
+
+def unit_uniform(graph: Graph, shape: Shape, dtype: DataType) -> SDVariable:
+    """New draws from [0, 1), which differ for each op, call and step of an enclosing loop."""
+    if not dtype.is_float:
+        raise DataTypeError(f"random numbers are floats, not {dtype}")
+    graph.never_reuse()
+    graph.streams += 1
+    key = RandomKey().add_to(graph)
+    key = _hash(key, full_like(key, graph.streams))
+    for region in graph.open_regions():
+        key = key if region.iteration is None else _hash(key, region.iteration)
+    digits = {DataType.DOUBLE: 53, DataType.FLOAT: 24}.get(dtype, 8)
+    bits = _shift(_hash(key, positions(graph, shape, range(len(shape)))), 64 - digits)
+    return cast(cast(bits, DataType.LONG if digits > 31 else DataType.INT), dtype) * 2.0**-digits
+
+
+class SDRandom(Namespace):
+    """Random numbers, new on every run. Parameters may be variables, and sizes may be symbolic."""
+
+    def _parameters(self, dtype: DataType, shape: Shape, *values: Operand) -> list[SDVariable]:
+        return [broadcast(lift(self.graph, value, dtype), shape) for value in values]
+
+    @op("distribution_uniform")
+    def uniform(self, min: Operand, max: Operand, datatype: DataTypeLike, *shape: Integers) -> SDVariable:
+        """Draws that are uniform from `min` up to `max`."""
+        dtype, sizes = DataType.of(datatype), sizes_of(shape)
+        draws = unit_uniform(self.graph, sizes, dtype)
+        low, high = self._parameters(dtype, sizes, min, max)
+        return low + (high - low) * draws
+
+    @op("distribution_gaussian")
+    def normal(self, mean: Operand, stddev: Operand, datatype: DataTypeLike, *shape: Integers) -> SDVariable:
+        """Normal draws, differentiable in `mean` and `stddev`."""
+        dtype, sizes = DataType.of(datatype), sizes_of(shape)
+        wide = DataType.FLOAT if dtype.is_float and dtype.width() < 4 else dtype
+        radius, angle = (unit_uniform(self.graph, sizes, wide) for _ in range(2))
+        draws = SQRT(LOG1P(-radius) * -2) * COS(angle * (2 * math.pi))
+        center, spread = self._parameters(dtype, sizes, mean, stddev)
+        return center + spread * cast(draws, dtype)
+
+    @op("distribution_bernoulli")
+    def bernoulli(self, p: Operand, datatype: DataTypeLike, *shape: Integers) -> SDVariable:
+        """1 with chance `p`, else 0."""
+        sizes = sizes_of(shape)
+        (chance,) = self._parameters(DataType.DOUBLE, sizes, p)
+        return cast(unit_uniform(self.graph, sizes, DataType.DOUBLE) < chance, DataType.of(datatype))

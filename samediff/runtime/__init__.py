@@ -1,0 +1,1 @@
+"""Running a graph: feeds, plans, functions, and the executor over NumPy kernels."""

@@ -1,0 +1,108 @@
+"""The `numpy` backend: runs a program's primitives in order, each by its NumPy kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samediff.compiler.program import Node, Program, bind_measured, blamed
+from samediff.compiler.simplify import number_in
+from samediff.core.dtypes import Array
+from samediff.core.sizes import Atom
+from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.indexed import Scatter
+from samediff.ops.primitives.movement import Broadcast, Update
+from samediff.ops.primitives.sources import Measure
+
+
+class _Step(NamedTuple):
+    node: Node
+    kernel: Callable[..., Any] | None  # None where it depends on sizes, or finds one
+    inputs: list[int]
+    freed: list[int]
+
+
+class Executor:
+    """A program as a list of steps over numbered values, each freed after its last use."""
+
+    overwrites: Mapping[int, int] = {}
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._start: list[Any] = [None] * (max((n.number for n in program.inputs + program.nodes), default=0) + 1)
+        self._steps: list[_Step] = []
+        needed = set(program.outputs)
+        readers: dict[Node, int] = dict.fromkeys(needed, 1)
+        for node in program.nodes:
+            for each in node.inputs:
+                readers[each] = readers.get(each, 0) + 1
+        for node in reversed(program.nodes):
+            if node not in needed and not node.primitive.measures:
+                continue
+            if number_in(node) is not None and not node.shape:
+                self._start[node.number] = node.primitive.compute()
+                continue
+            inputs = _operands(node)
+            freed = [each.number for each in dict.fromkeys(inputs) if each not in needed]
+            needed.update(inputs)
+            self._steps.append(_Step(node, _kernel(node, readers), [each.number for each in inputs], freed))
+        self._steps.reverse()
+
+    def stages(self) -> Mapping[str, Callable[[], str]]:
+        """This backend runs the program as it is."""
+        return {}
+
+    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+        """There is no short cut for arrays that have not been checked."""
+        return None
+
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
+        """The outputs, each an array of its own."""
+        with np.errstate(all="ignore"):
+            values = self.evaluate(arrays, dict(sizes))
+        seen = set(map(id, arrays))
+        results = []
+        for value in values:
+            fresh = type(value) is np.ndarray and value.base is None and id(value) not in seen
+            results.append(np.asarray(value, order="C") if fresh else np.array(value, order="C"))
+            seen.add(id(value))
+        return results
+
+    def evaluate(self, arrays: Sequence[Any], sizes: dict[Atom, int]) -> list[Any]:
+        """The outputs, which may be views of the inputs and of each other."""
+        values = self._start.copy()
+        for node, array in zip(self.program.inputs, arrays, strict=True):
+            values[node.number] = array
+        for node, kernel, inputs, freed in self._steps:
+            operands = [values[each] for each in inputs]
+            if isinstance(node.primitive, Measure):
+                bind_measured(sizes, node, node.primitive.atom, int(operands[0]), self.program)
+            try:
+                values[node.number] = (kernel or node.primitive.with_sizes(sizes).compute)(*operands)
+            except Exception as error:
+                raise blamed(error, node.origin) from error.__cause__
+            for each in freed:
+                values[each] = None
+        return [values[node.number] for node in self.program.outputs]
+
+
+def _operands(node: Node) -> list[Node]:
+    """The inputs of a node, less the explicit broadcasts that NumPy does by itself and faster."""
+    if not isinstance(node.primitive, Elementwise) or node.primitive.label == "pow":
+        return list(node.inputs)
+    sources = [each.inputs[0] if isinstance(each.primitive, Broadcast) else each for each in node.inputs]
+    return sources if any(each.shape == node.shape for each in sources) else list(node.inputs)
+
+
+def _kernel(node: Node, readers: Mapping[Node, int]) -> Callable[..., Any] | None:
+    primitive = node.primitive
+    if primitive.sizes():
+        return None
+    if isinstance(primitive, (Update, Scatter)):
+        # A chain of updates writes into one array, or the gradient of n slices would take n copies.
+        base = node.inputs[0]
+        if isinstance(base.primitive, (Update, Scatter)) and readers[base] == 1:
+            return primitive.compute_into
+    return primitive.kernel if isinstance(primitive, Elementwise) else primitive.compute

@@ -1,0 +1,59 @@
+"""Checking fed arrays against their variables, and reading the unknown sizes from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samediff.core.dtypes import Array, as_array
+from samediff.core.errors import ShapeError
+from samediff.core.shapes import LongShapeDescriptor, shape_text
+from samediff.core.sizes import Atom, as_atom, substitute
+
+
+class Slot(NamedTuple):
+    """What one input of a plan must be like."""
+
+    name: str
+    descriptor: LongShapeDescriptor
+
+    def conform(self, value: Any) -> Array:
+        """`value` as an array that a backend can read."""
+        dtype = self.descriptor.dataType
+        if (
+            type(value) is np.ndarray
+            and value.dtype is dtype.numpy
+            and value.flags.c_contiguous
+            and value.flags.aligned
+        ):
+            return value
+        return as_array(value, f"the value for {self.name!r}", dtype)
+
+
+def symbols_in(slots: Sequence[Slot]) -> set[Atom]:
+    """The unknown sizes that arrays for these slots reveal."""
+    return {a for slot in slots for size in slot.descriptor.shape if (a := as_atom(size)) and a.kind == "symbol"}
+
+
+def read_sizes(slots: Sequence[Slot], shapes: Sequence[tuple[int, ...]]) -> dict[Atom, int]:
+    """The value of each unknown size. Raises if a shape does not fit its slot."""
+    sizes: dict[Atom, int] = {}
+    setters: dict[Atom, str] = {}
+    for (name, descriptor), shape in zip(slots, shapes, strict=True):
+        for declared, size in zip(descriptor.shape, shape, strict=False):
+            atom = as_atom(declared)
+            if atom and atom.kind == "symbol" and len(shape) == len(descriptor.shape):
+                setter = setters.setdefault(atom, name)
+                if sizes.setdefault(atom, size) != size:
+                    raise ShapeError(f"the size {declared} is {sizes[atom]} in {setter!r} but {size} in {name!r}")
+    for (name, descriptor), shape in zip(slots, shapes, strict=True):
+        expected = [substitute(size, sizes) for size in descriptor.shape]
+        if len(shape) != len(expected) or any(
+            isinstance(a, int) and a != b for a, b in zip(expected, shape, strict=True)
+        ):
+            raise ShapeError(
+                f"{name!r} has the shape {shape_text(descriptor.shape)}, but was given {shape_text(shape)}"
+            )
+    return sizes

@@ -1,0 +1,148 @@
+"""A plan: a program made ready on a backend, with where its inputs come from and its updates go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from samediff.compiler.expand import RANDOM_KEY, expand
+from samediff.compiler.passes import PASSES, widen
+from samediff.compiler.program import Program
+from samediff.core.dtypes import Array
+from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
+from samediff.core.graph import Graph
+from samediff.core.memory import ALONE, references
+from samediff.core.sizes import Atom
+from samediff.core.variable import Cell
+from samediff.ops.primitives.sources import Measure
+from samediff.runtime.executor import Executor
+from samediff.runtime.feeds import Slot, read_sizes, symbols_in
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+class Executable(Protocol):
+    """What a backend makes of a program. `into` gives arrays to hold some outputs, by position."""
+
+    @property
+    def overwrites(self) -> Mapping[int, int]:
+        """The outputs that may be written over an input, with that input."""
+
+    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+        """The outputs, if `arrays` need no checking because they are just like those of the last run."""
+
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
+        """The outputs for checked arrays."""
+
+    def stages(self) -> Mapping[str, Callable[[], str]]:
+        """What the backend made of the program, as text, by the name of the stage."""
+
+
+def _cpu(program: Program, updates: Mapping[int, int]) -> Executable:
+    from samediff.compiler.cpu.executable import (
+        NativeExecutable,  # loading LLVM takes longer than all the rest
+    )
+
+    return NativeExecutable(program, updates)
+
+
+BACKENDS: dict[str, Callable[[Program, Mapping[int, int]], Executable]] = {
+    "cpu": _cpu,
+    "numpy": lambda program, updates: Executor(program),
+}
+
+
+class Plan:
+    """Computes `outputs` from arrays for `fed`, then assigns `updates`. Any number of threads may call it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        fed: Sequence[SDVariable],
+        outputs: Sequence[SDVariable],
+        updates: Mapping[SDVariable, SDVariable],
+        training: bool,
+        in_double: bool = False,
+    ) -> None:
+        if len(set(fed)) < len(fed):
+            raise GraphError(f"{next(v for v in fed if fed.count(v) > 1).label!r} is fed twice")
+        self.graph, self.edits = graph, graph.edits
+        self._fed, self._results = len(fed), len(outputs)
+        program, sources = expand(fed, [*outputs, *updates.values()], training)
+        missing = [repr(each.label) for each in sources[len(fed) :] if each is not None and not each.cell]
+        if missing:
+            raise UnknownNameError(f"the result needs a value for {', '.join(missing)}; add it to the feed")
+        program = widen(program) if in_double else program
+        self._slots = [
+            Slot("the random key" if source is None else source.label, node.descriptor)
+            for source, node in zip(sources, program.inputs, strict=True)
+        ]
+        self._require_sizes(program)
+        # A checked plan draws the same numbers each time, so that its differences mean something.
+        self._key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
+        self._draws = None in sources and not in_double
+        self._cells = [
+            source.cell if source is not None and source.cell else self._key for source in sources[len(fed) :]
+        ]
+        self._targets = [target.cell for target in updates if target.cell]
+        for each in PASSES:
+            program = each(program)
+        self.program = program
+        positions = {source: position for position, source in enumerate(sources) if position >= len(fed)}
+        pairs = {len(outputs) + i: positions[target] for i, target in enumerate(updates) if target in positions}
+        self.executable = BACKENDS[graph.owner.backend](program, pairs)
+        self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
+
+    def _require_sizes(self, program: Program) -> None:
+        known = symbols_in(self._slots) | {n.primitive.atom for n in program.nodes if isinstance(n.primitive, Measure)}
+        for atom, origin in program.unknown_sizes():
+            if atom not in known:
+                holders = [
+                    repr(v.label) for v in self.graph.variables if v.isPlaceHolder() and atom.size() in v.getShape()
+                ]
+                advice = f"; feed {' or '.join(holders)}" if holders else ""
+                raise UnknownNameError(
+                    f"{origin and origin.describe()} needs the size {atom}, which no input has{advice}"
+                )
+
+    def __call__(self, feeds: Iterable[Any]) -> list[Array]:
+        if self._targets:
+            return self._update(feeds)
+        with self.graph.lock:
+            if self._draws:
+                self._key.array = self.graph.randomness.next_key()
+            arrays = [*feeds, *[cell.array for cell in self._cells]]
+        return self.executable.repeat(arrays, None) or self._check_and_run(arrays, None)
+
+    def _update(self, feeds: Iterable[Any]) -> list[Array]:
+        # Holding the lock throughout keeps other threads from reading an array that is being written over.
+        with self.graph.lock:
+            if self._draws:
+                self._key.array = self.graph.randomness.next_key()
+            arrays = [*feeds, *[cell.array for cell in self._cells]]
+            # The cell is the one other holder.
+            unseen = [pair for pair in self.executable.overwrites.items() if references(arrays, pair[1]) == ALONE + 1]
+            into = {output: arrays[source] for output, source in unseen}
+            results = self.executable.repeat(arrays, into) or self._check_and_run(arrays, into)
+            for cell, array in zip(self._targets, results[self._results :], strict=True):
+                cell.array = array
+        return results[: self._results]
+
+    def _check_and_run(self, values: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array]:
+        if len(values) != len(self._slots):
+            names = ", ".join(slot.name for slot in self._slots[: self._fed])
+            given = len(values) - len(self._cells)
+            raise ArgumentError(f"the function takes {self._fed} arrays ({names}), but was given {given}")
+        arrays = [slot.conform(value) for slot, value in zip(self._slots, values, strict=True)]
+        shapes = tuple([array.shape for array in arrays])
+        sizes = self._sizes.get(shapes)
+        if sizes is None:
+            sizes = read_sizes(self._slots, shapes)
+            self.program.check(sizes)
+            if len(self._sizes) >= 256:
+                self._sizes.clear()
+            self._sizes[shapes] = sizes
+        return self.executable.run(arrays, sizes, into)

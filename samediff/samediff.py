@@ -1,0 +1,84 @@
+"""`SameDiff`: the graph, as users hold it."""
+
+from __future__ import annotations
+
+import copy
+import os
+from functools import cached_property
+from typing import Any, Self
+
+from samediff.building import Building
+from samediff.core.errors import GraphError
+from samediff.core.graph import Graph
+from samediff.differentiating import Differentiating
+from samediff.ops.base import SDBaseOps
+from samediff.ops.loss import SDLoss
+from samediff.ops.math import SDMath
+from samediff.ops.nn import SDNN
+from samediff.ops.random import SDRandom
+from samediff.runtime.plan import BACKENDS
+from samediff.showing import Showing
+from samediff.variable import SDVariable
+
+
+class SameDiff(Building, Differentiating, Showing, SDBaseOps):
+    """A graph of variables and ops that can be run, differentiated and drawn."""
+
+    def __init__(self, backend: str | None = None, seed: int | None = None) -> None:
+        super().__init__(Graph(self, SDVariable))
+        self.backend = backend or os.environ.get("SAMEDIFF_BACKEND") or "cpu"
+        self.setSeed(seed)
+
+    @classmethod
+    def create(cls, backend: str | None = None, seed: int | None = None) -> Self:
+        """An empty graph. The backend is `"cpu"` (native code) or `"numpy"`; `SAMEDIFF_BACKEND` sets the default."""
+        return cls(backend, seed)
+
+    @property
+    def backend(self) -> str:
+        """What runs the graph. It can be changed at any time."""
+        return self._backend
+
+    @backend.setter
+    def backend(self, name: str) -> None:
+        if name not in BACKENDS:
+            raise GraphError(f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}")
+        self._backend = name
+        self.graph.edited()
+
+    def setSeed(self, seed: int | None) -> None:
+        """Restart the random stream, from fresh entropy if `seed` is None."""
+        self.graph.randomness.restart(seed)
+
+    @cached_property
+    def math(self) -> SDMath:
+        """Arithmetic, elementary functions, norms and distances."""
+        return SDMath(self.graph)
+
+    @cached_property
+    def nn(self) -> SDNN:
+        """Activations and layers."""
+        return SDNN(self.graph)
+
+    @cached_property
+    def loss(self) -> SDLoss:
+        """Losses."""
+        return SDLoss(self.graph)
+
+    @cached_property
+    def random(self) -> SDRandom:
+        """Random numbers."""
+        return SDRandom(self.graph)
+
+    def dup(self) -> Self:
+        """An independent copy, with its own arrays."""
+        return copy.deepcopy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_grad_function": None}
+
+    def __repr__(self) -> str:
+        return f"SameDiff(nVars={len(self.graph.variables)},nOps={len(self.graph.ops)})"
+
+
+Graph.create_reference = staticmethod(lambda: SameDiff("numpy", seed=0))

@@ -1,0 +1,7 @@
+"""The part of `SameDiff` that shows the graph."""
+
+from samediff.ops.namespace import Namespace
+
+
+class Showing(Namespace):
+    """Tables and pictures."""

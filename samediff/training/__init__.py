@@ -1,0 +1,1 @@
+"""Training: so far, the schemes that draw a variable's first value."""

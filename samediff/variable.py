@@ -1,0 +1,263 @@
+"""`SDVariable`: a value in a graph, with the methods and operators that add ops to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from samediff.core.dtypes import Array, DataTypeLike, as_array
+from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.memory import stored_copy
+from samediff.core.variable import Cell, Variable
+from samediff.ops.base.indexing import index
+from samediff.ops.integers import Integers
+from samediff.ops.namespace import OpMethod, named
+from samediff.ops.operands import Operand
+from samediff.runtime.feeds import Slot, read_sizes
+
+if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
+
+
+def _method(find: Callable[[SameDiff], Callable[..., SDVariable]]) -> OpMethod[..., SDVariable]:
+    """The method that calls an op of the graph with the variable as its first input."""
+
+    def method(self: SDVariable, *args: Any, **kwargs: Any) -> SDVariable:
+        return find(self.graph.owner)(self, *args, **kwargs)
+
+    return named(method)
+
+
+class SDVariable(Variable):
+    """A stored value, a placeholder, or the result of an op.
+
+    Each method that adds an op is the graph's op of that name, and takes a name first or as `name=`.
+    Operators take variables, numbers and arrays on either side. `==` is identity; compare with `eq`.
+    """
+
+    # NumPy and pandas then leave `array + variable` to the variable.
+    __array_ufunc__ = None
+    __pandas_priority__ = 10_000
+
+    def rename(self, name: str) -> Self:
+        """Give the variable exactly this name, whatever scope is open. Returns the variable."""
+        with self.graph.lock:
+            self.graph.rename(self.graph.find(self), name)
+        return self
+
+    def getVarName(self) -> str:
+        """`name()`."""
+        return self.label
+
+    def eval(self, feed: Mapping[Any, Any] | None = None, training: bool = False) -> Array:
+        """The value, as an array of the caller's own."""
+        return self.graph.owner.outputSingle(feed, self, training)
+
+    def getArr(self, enforceExistence: bool = False) -> Array | None:
+        """The stored array as it is now, read-only; None if there is none. Change it with `setArray`."""
+        with self.graph.lock:
+            view = self.cell.array.view() if self.cell else None
+        if view is not None:
+            view.flags.writeable = False
+        elif enforceExistence:
+            raise GraphError(f"{self.label!r} has no stored array; compute its value with eval")
+        return view
+
+    def setArray(self, array: Any) -> Self:
+        """Store a copy of `array`. For a placeholder, that is the value when it is not fed."""
+        if self.graph.find(self).creator:
+            raise GraphError(f"{self.label!r} is the result of an op, so it has no stored array")
+        if self.cell and self.cell.pinned:
+            raise GraphError(f"{self.label!r} gave an op its axes or sizes, so its value cannot change")
+        value = stored_copy(as_array(array, f"the value for {self.label!r}", self.dataType()))
+        read_sizes([Slot(self.label, self.descriptor)], [value.shape])
+        with self.graph.lock:
+            if self.cell:
+                self.cell.array = value
+            else:
+                self.cell = Cell(value)
+                self.graph.edited()
+        return self
+
+    def markAsLoss(self) -> Self:
+        """Add the variable to the graph's losses. Returns the variable."""
+        self.graph.owner.addLossVariable(self)
+        return self
+
+    def gradient(self) -> SDVariable | None:
+        """The gradient in the graph named `"grad"`; None until that exists."""
+        return self.graph.owner.getGradForVariable(self)
+
+    getGradient = gradient
+
+    def hasGradient(self) -> bool:
+        """Whether `gradient()` has an answer."""
+        return self.gradient() is not None
+
+    add = plus = _method(lambda sd: sd.math.add)
+    sub = minus = _method(lambda sd: sd.math.sub)
+    mul = times = _method(lambda sd: sd.math.mul)
+    div = _method(lambda sd: sd.math.div)
+    rsub = _method(lambda sd: sd.math.rsub)
+    rdiv = _method(lambda sd: sd.math.rdiv)
+    fdiv = _method(lambda sd: sd.math.floorDiv)
+    mod = _method(lambda sd: sd.math.mod)
+    pow = _method(lambda sd: sd.math.pow)
+    neg = _method(lambda sd: sd.math.neg)
+    squaredDifference = _method(lambda sd: sd.math.squaredDifference)
+    mmul = _method(lambda sd: sd.mmul)
+    dot = _method(lambda sd: sd.dot)
+    lt = _method(lambda sd: sd.lt)
+    lte = _method(lambda sd: sd.lte)
+    gt = _method(lambda sd: sd.gt)
+    gte = _method(lambda sd: sd.gte)
+    eq = _method(lambda sd: sd.eq)
+    neq = _method(lambda sd: sd.neq)
+    sum = _method(lambda sd: sd.sum)
+    mean = _method(lambda sd: sd.mean)
+    prod = _method(lambda sd: sd.prod)
+    min = _method(lambda sd: sd.min)
+    max = _method(lambda sd: sd.max)
+    norm1 = _method(lambda sd: sd.norm1)
+    norm2 = _method(lambda sd: sd.norm2)
+    normmax = _method(lambda sd: sd.normmax)
+    std = _method(lambda sd: sd.standardDeviation)
+    argmax = _method(lambda sd: sd.argmax)
+    argmin = _method(lambda sd: sd.argmin)
+    assign = _method(lambda sd: sd.assign)
+    shape = _method(lambda sd: sd.shape)
+    rank = _method(lambda sd: sd.rank)
+    length = _method(lambda sd: sd.size)
+    reshape = _method(lambda sd: sd.reshape)
+    permute = _method(lambda sd: sd.permute)
+
+    def castTo(self, *arguments: DataTypeLike, name: str | None = None) -> SDVariable:
+        """The value in another dtype: `castTo([name], dtype)`."""
+        leading: Any = arguments[:-1]
+        return self.graph.owner.castTo(*leading, self, *arguments[-1:], name=name)
+
+    def get(self, *indices: Any) -> SDVariable:
+        """`self[indices]`."""
+        return self[indices]
+
+    getView = get
+
+    @named
+    def put(self, indices: Integers, source: SDVariable, sourceIndices: Integers) -> SDVariable:
+        """A new value, in which row `indices[k]` is `source[sourceIndices[k]]`."""
+        rows: Any = indices
+        return self.graph.owner.scatterUpdate(self, rows, source[sourceIndices])
+
+    @property
+    def T(self) -> SDVariable:
+        """The value with its axes reversed."""
+        return self.graph.owner.transpose(self)
+
+    def __getitem__(self, key: Any) -> SDVariable:
+        return self.graph.atomically(index, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise ArgumentError("a variable cannot be written into; sd.scatterUpdate and sd.where give a new one")
+
+    def __iter__(self) -> Iterator[SDVariable]:
+        if not self.getShape() or not isinstance(self.getShape()[0], int):
+            raise ArgumentError(f"{self.describe()} has no first axis of known size to iterate over")
+        return iter(self.graph.owner.unstack(self, 0))
+
+    def __bool__(self) -> NoReturn:
+        raise ArgumentError(f"{self.label!r} has no truth value until the graph runs; use sd.ifCond or sd.where")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentError(f"{self.label!r} is part of a graph, not an array; eval() gives its value")
+
+    def __add__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.add(self, other)
+
+    def __radd__(self, other: Operand) -> SDVariable:
+        return self + other
+
+    def __sub__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.sub(self, other)
+
+    def __rsub__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.rsub(self, other)
+
+    def __mul__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.mul(self, other)
+
+    def __rmul__(self, other: Operand) -> SDVariable:
+        return self * other
+
+    def __truediv__(self, other: Operand) -> SDVariable:
+        math = self.graph.owner.math
+        return math.div(self, other) if self.dataType().is_float else math.trueDiv(self, other)
+
+    def __rtruediv__(self, other: Operand) -> SDVariable:
+        math = self.graph.owner.math
+        return math.rdiv(self, other) if self.dataType().is_float else math.trueDiv(_operand(other), self)
+
+    def __floordiv__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.floorDiv(self, other)
+
+    def __rfloordiv__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.floorDiv(_operand(other), self)
+
+    def __mod__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.floorMod(self, other)
+
+    def __rmod__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.floorMod(_operand(other), self)
+
+    def __pow__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.pow(self, other)
+
+    def __rpow__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.pow(_operand(other), self)
+
+    def __matmul__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.mmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.mmul(_operand(other), self)
+
+    def __and__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.and_(self, other)
+
+    def __or__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.or_(self, other)
+
+    def __xor__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.math.xor(self, other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def __lt__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.lt(self, other)
+
+    def __le__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.lte(self, other)
+
+    def __gt__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.gt(self, other)
+
+    def __ge__(self, other: Operand) -> SDVariable:
+        return self.graph.owner.gte(self, other)
+
+    def __neg__(self) -> SDVariable:
+        return self.graph.owner.math.neg(self)
+
+    def __pos__(self) -> SDVariable:
+        return self
+
+    def __abs__(self) -> SDVariable:
+        return self.graph.owner.math.abs(self)
+
+    def __invert__(self) -> SDVariable:
+        return self.graph.owner.math.not_(self)
+
+
+def _operand(value: Operand) -> Any:
+    """A left operand, which an op must not mistake for its name."""
+    if value is None or isinstance(value, str):
+        raise ArgumentError(f"expected a variable, an array or a number, not {value!r}")
+    return value

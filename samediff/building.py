@@ -15,7 +15,7 @@ from samediff.core.graph import descriptor_of
 from samediff.core.memory import stored_copy
 from samediff.core.names import NameScope, checked_name
 from samediff.core.shapes import LongShapeDescriptor
-from samediff.core.sizes import Dim, Size, symbol
+from samediff.core.sizes import Dim, Size, product, symbol
 from samediff.ops.integers import integers_of
 from samediff.ops.namespace import Namespace
 from samediff.training.schemes import OneInitScheme, WeightInitScheme, ZeroInitScheme
@@ -171,8 +171,8 @@ class Building(Namespace):
 
     def numElements(self) -> int:
         """The number of elements in all variables whose shape is known."""
-        shapes = [variable.getShape() for variable in self.graph.variables]
-        return sum(int(np.prod(shape, dtype=object)) for shape in shapes if all(isinstance(s, int) for s in shape))
+        counts = (product(variable.getShape()) for variable in self.graph.variables)
+        return sum(count for count in counts if isinstance(count, int))
 
     def opExists(self, name: str) -> bool:
         """Whether an op has that name."""

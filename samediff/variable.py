@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn, Self
 
 from samediff.core.dtypes import Array, DataTypeLike, as_array
 from samediff.core.errors import ArgumentError, GraphError
@@ -15,16 +16,16 @@ from samediff.ops.namespace import OpMethod, named
 from samediff.ops.operands import Operand
 from samediff.runtime.feeds import Slot, read_sizes
 
-if TYPE_CHECKING:
-    from samediff.samediff import SameDiff
 
-
-def _method(find: Callable[[SameDiff], Callable[..., SDVariable]]) -> OpMethod[..., SDVariable]:
-    """The method that calls an op of the graph with the variable as its first input."""
+def _method(path: str) -> OpMethod[..., SDVariable]:
+    """The method that calls the graph's op at `path` with the variable as its first input."""
+    find = operator.attrgetter(path)
 
     def method(self: SDVariable, *args: Any, **kwargs: Any) -> SDVariable:
-        return find(self.graph.owner)(self, *args, **kwargs)
+        result: SDVariable = find(self.graph.owner)(self, *args, **kwargs)
+        return result
 
+    method.__name__, method.__doc__ = path.rpartition(".")[2], f"`sd.{path}(self, ...)`."
     return named(method)
 
 
@@ -94,42 +95,42 @@ class SDVariable(Variable):
         """Whether `gradient()` has an answer."""
         return self.gradient() is not None
 
-    add = plus = _method(lambda sd: sd.math.add)
-    sub = minus = _method(lambda sd: sd.math.sub)
-    mul = times = _method(lambda sd: sd.math.mul)
-    div = _method(lambda sd: sd.math.div)
-    rsub = _method(lambda sd: sd.math.rsub)
-    rdiv = _method(lambda sd: sd.math.rdiv)
-    fdiv = _method(lambda sd: sd.math.floorDiv)
-    mod = _method(lambda sd: sd.math.mod)
-    pow = _method(lambda sd: sd.math.pow)
-    neg = _method(lambda sd: sd.math.neg)
-    squaredDifference = _method(lambda sd: sd.math.squaredDifference)
-    mmul = _method(lambda sd: sd.mmul)
-    dot = _method(lambda sd: sd.dot)
-    lt = _method(lambda sd: sd.lt)
-    lte = _method(lambda sd: sd.lte)
-    gt = _method(lambda sd: sd.gt)
-    gte = _method(lambda sd: sd.gte)
-    eq = _method(lambda sd: sd.eq)
-    neq = _method(lambda sd: sd.neq)
-    sum = _method(lambda sd: sd.sum)
-    mean = _method(lambda sd: sd.mean)
-    prod = _method(lambda sd: sd.prod)
-    min = _method(lambda sd: sd.min)
-    max = _method(lambda sd: sd.max)
-    norm1 = _method(lambda sd: sd.norm1)
-    norm2 = _method(lambda sd: sd.norm2)
-    normmax = _method(lambda sd: sd.normmax)
-    std = _method(lambda sd: sd.standardDeviation)
-    argmax = _method(lambda sd: sd.argmax)
-    argmin = _method(lambda sd: sd.argmin)
-    assign = _method(lambda sd: sd.assign)
-    shape = _method(lambda sd: sd.shape)
-    rank = _method(lambda sd: sd.rank)
-    length = _method(lambda sd: sd.size)
-    reshape = _method(lambda sd: sd.reshape)
-    permute = _method(lambda sd: sd.permute)
+    add = plus = _method("math.add")
+    sub = minus = _method("math.sub")
+    mul = times = _method("math.mul")
+    div = _method("math.div")
+    rsub = _method("math.rsub")
+    rdiv = _method("math.rdiv")
+    fdiv = _method("math.floorDiv")
+    mod = _method("math.mod")
+    pow = _method("math.pow")
+    neg = _method("math.neg")
+    squaredDifference = _method("math.squaredDifference")
+    mmul = _method("mmul")
+    dot = _method("dot")
+    lt = _method("lt")
+    lte = _method("lte")
+    gt = _method("gt")
+    gte = _method("gte")
+    eq = _method("eq")
+    neq = _method("neq")
+    sum = _method("sum")
+    mean = _method("mean")
+    prod = _method("prod")
+    min = _method("min")
+    max = _method("max")
+    norm1 = _method("norm1")
+    norm2 = _method("norm2")
+    normmax = _method("normmax")
+    std = _method("standardDeviation")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    assign = _method("assign")
+    shape = _method("shape")
+    rank = _method("rank")
+    length = _method("size")
+    reshape = _method("reshape")
+    permute = _method("permute")
 
     def castTo(self, *arguments: DataTypeLike, name: str | None = None) -> SDVariable:
         """The value in another dtype: `castTo([name], dtype)`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -47,11 +48,7 @@ def checkGradients(
     exact = sd._in_double([*given], [*grads, *wrt], training)(*given.values())
     for variable, analytic, value in zip(wrt, exact, exact[len(wrt) :], strict=False):
         inputs = {**given, variable: value}
-        function = sd._in_double([*inputs], losses, training)
-
-        def loss(function: Callable[..., Any] = function, arrays: Any = inputs.values()) -> float:
-            return sum(float(each.sum()) for each in function(*arrays))
-
+        loss = functools.partial(_total, sd._in_double([*inputs], losses, training), [*inputs.values()])
         elements = np.random.default_rng(0).permutation(value.size)[:maxPerVariable]
         middle = loss()
         for element in np.sort(elements):
@@ -72,6 +69,10 @@ def checkGradients(
 def _widened(value: Any, variable: SDVariable) -> Array:
     array = as_array(value, repr(variable.label), variable.dataType())
     return array.astype(np.float64) if variable.dataType().is_float else array
+
+
+def _total(function: Callable[..., list[Array]], arrays: list[Array]) -> float:
+    return sum(float(each.sum()) for each in function(*arrays))
 
 
 def _moved(loss: Callable[[], float], value: Array, element: int, step: float) -> float:

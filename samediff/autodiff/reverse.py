@@ -9,6 +9,7 @@ from samediff.core.body import ops_behind
 from samediff.core.errors import DataTypeError, GraphError, SameDiffError
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph
+from samediff.core.memory import paused_collector
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -55,6 +56,7 @@ def _fitted(graph: Graph, grad: SDVariable, variable: SDVariable) -> SDVariable:
     return grad if grad.descriptor == variable.descriptor else graph.owner._sum_to(grad, variable)
 
 
+@paused_collector()
 def gradients(graph: Graph, losses: Sequence[SDVariable], wrt: Sequence[SDVariable]) -> dict[SDVariable, SDVariable]:
     """The gradients of the sum of `losses`: for each of `wrt` (zeros where no path exists) and all between."""
     for variable in (*losses, *wrt):

@@ -28,7 +28,7 @@ class Node:
         self.inputs = inputs
         self.origin = origin
         self.number = number
-        self.descriptor = primitive.infer(*[each.descriptor for each in inputs])
+        self.descriptor: LongShapeDescriptor = primitive.infer(*[each.descriptor for each in inputs])
         self.shape: Shape = self.descriptor.shape
         self.dtype: DataType = self.descriptor.dataType
 

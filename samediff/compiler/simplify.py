@@ -103,8 +103,9 @@ def _binary(builder: Builder, node: Node, primitive: p.Elementwise, a: Node, b: 
     ):
         return builder.add(p.MUL, a, builder.full(node.shape, 1 / second, node.dtype))
     if primitive in (p.ADD, p.SUB) and second == 0:
-        # x + 0.0 would turn -0.0 into 0.0.
-        return a if not node.dtype.is_float or (math.copysign(1, second) > 0) == (primitive is p.SUB) else None
+        # x + 0.0 turns -0.0 into 0.0, which matters everywhere but in a gradient.
+        signless = not node.dtype.is_float or (node.origin and node.origin.forward)
+        return a if signless or (math.copysign(1, second) > 0) == (primitive is p.SUB) else None
     if primitive is p.NE and second is False:
         return a
     for base, spread in ((a, b), (b, a)) if primitive is p.ADD else ():

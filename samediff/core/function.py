@@ -251,7 +251,7 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
             raise GraphError(f"its rules give {len(dtypes)} dtypes and {len(shapes)} shapes")
         descriptors = []
         for dtype, declared in zip(dtypes, shapes, strict=True):
-            shape = tuple(getattr(declared, "shape", declared))
+            shape: tuple[Any, ...] = tuple(getattr(declared, "shape", declared))
             if not all(isinstance(s, Size) or (isinstance(s, (int, np.integer)) and s >= 0) for s in shape):
                 raise ShapeError(f"calculateOutputShape gave {shape}; take unknown sizes from getShape()")
             shape = tuple(size if isinstance(size, Size) else int(size) for size in shape)

@@ -1,6 +1,9 @@
-"""Arrays aligned for vector code, and telling when one may be written over."""
+"""Memory: arrays aligned for vector code, telling when one may be written over, and the cycle collector."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -38,3 +41,15 @@ def references(holder: list[Array], position: int) -> int:
 _probe = [aligned_empty((), np.dtype(np.uint8))]
 _BASE_ALONE = sys.getrefcount(_probe[0].base)
 ALONE = references(_probe, 0)
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Hold off the cycle collector, which would scan a large graph again and again as a pass allocates."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

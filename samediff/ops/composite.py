@@ -12,7 +12,6 @@ from samediff.core.errors import ArgumentError, DataTypeError, GraphError
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph, descriptor_of
 from samediff.core.shapes import LongShapeDescriptor
-from samediff.core.variable import Variable
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -165,7 +164,7 @@ class Composite(Expanded):
 
     def _results(self, *inputs: SDVariable) -> Sequence[SDVariable]:
         results: Any = self.formula(*inputs)
-        return [results] if isinstance(results, Variable) else list(results)
+        return list(results) if isinstance(results, Sequence) else [results]
 
     def pull_back(
         self,

@@ -156,6 +156,7 @@ def _evaluate(primitive: Primitive, result: SDVariable, inputs: Sequence[Any]) -
         count = count * size if isinstance(size, int) else _LONGEST + 1
     if result.dataType().is_float or count > _LONGEST or any(each is None for each in inputs):
         return None
+    value: Any
     try:
         if isinstance(primitive, SizeValue):
             value = primitive.size

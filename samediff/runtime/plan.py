@@ -13,7 +13,7 @@ from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
 from samediff.core.graph import Graph
-from samediff.core.memory import ALONE, references
+from samediff.core.memory import ALONE, paused_collector, references
 from samediff.core.sizes import Atom
 from samediff.core.variable import Cell
 from samediff.ops.primitives.sources import Measure
@@ -58,6 +58,7 @@ BACKENDS: dict[str, Callable[[Program, Mapping[int, int]], Executable]] = {
 class Plan:
     """Computes `outputs` from arrays for `fed`, then assigns `updates`. Any number of threads may call it."""
 
+    @paused_collector()
     def __init__(
         self,
         graph: Graph,

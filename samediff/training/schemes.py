@@ -69,7 +69,8 @@ class _FanScheme(WeightInitScheme):
 
     def __init__(self, *arguments: Any, fanIn: float | None = None, fanOut: float | None = None) -> None:
         super().__init__(*arguments)
-        self.fanIn, self.fanOut = (self.arguments[0], self.arguments[-1]) if self.arguments else (fanIn, fanOut)
+        self.fanIn = self.arguments[0] if self.arguments else fanIn
+        self.fanOut = self.arguments[-1] if self.arguments else fanOut
 
     def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
         sizes = (1, 1, *shape, *shape) if len(shape) < 2 else shape

@@ -109,4 +109,5 @@ class Values(Clipping):
     @op("floormod_scalar")
     def scalarFloorMod(self, x: SDVariable, value: float) -> SDVariable:
         """`x % value`, which has the sign of `value`."""
-        return x % bound_for(x, value)
+        divisor: float = bound_for(x, value)
+        return x % divisor

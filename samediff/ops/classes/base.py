@@ -31,7 +31,7 @@ class Setting(Generic[T]):
         self.name = name
 
     def __get__(self, op: BaseOp, owner: object = None) -> T:
-        value: T = self if op is None else vars(op)[self.name]  # type: ignore[assignment]
+        value: T = self if op is None else vars(op)[self.name]
         return value
 
     def __set__(self, op: BaseOp, value: Any) -> None:
@@ -60,6 +60,9 @@ class BaseOp(Composite):
     _names: ClassVar[dict[str, Any]] = {}
     extraArgs = FieldAndMethod()
     inPlace = False
+    _x: Any
+    _y: Any
+    _z: Array | None
 
     def __init_subclass__(
         cls,
@@ -200,9 +203,12 @@ class BaseOp(Composite):
         (result,) = self.calculateOutputDataTypes(inputs)
         if self._z is not None and self._z_given:
             holder = DataType.of(self._z.dtype)
-            if holder is not result and not (result.is_float and holder.is_float):
-                if result.is_float or result is DataType.BOOL or not np.can_cast(result.numpy, holder.numpy):
-                    raise DataTypeError(f"{self.opName()} of {inputs[0]} gives {result}, but z is {holder}")
+            if result.is_integer:
+                fits = np.can_cast(result.numpy, holder.numpy)
+            else:
+                fits = holder.numpy.kind == result.numpy.kind
+            if not fits:
+                raise DataTypeError(f"{self.opName()} of {inputs[0]} gives {result}, but z is {holder}")
         return True
 
     def exec(self) -> Array:

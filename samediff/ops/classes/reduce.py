@@ -112,11 +112,7 @@ class BaseReduceOp(BaseOp):
         raise self._lacks("reduce")
 
 
-class BaseReduceFloatOp(BaseReduceOp):
-    """A reduction whose result is a float: of the input's dtype if that is one, else FLOAT."""
-
-    family = OpType.REDUCE_FLOAT
-
+class _FloatResult(BaseReduceOp):
     def result_type(self, *dtypes: DataType) -> DataType:
         return float_type(promote_types(dtypes[0], dtypes[-1]))
 
@@ -124,6 +120,12 @@ class BaseReduceFloatOp(BaseReduceOp):
         # FLOAT would round large integers before their differences are taken, and HALF overflows early.
         dtype = x.dataType()
         return cast(x, DataType.DOUBLE if dtype.is_integer else promote_types(dtype, DataType.FLOAT))
+
+
+class BaseReduceFloatOp(_FloatResult):
+    """A reduction whose result is a float: of the input's dtype if that is one, else FLOAT."""
+
+    family = OpType.REDUCE_FLOAT
 
 
 class Mean(BaseReduceFloatOp, name="reduce_mean", number=0, onnx="ReduceMean", tensorflow="Mean"):
@@ -299,7 +301,7 @@ class CountZero(BaseReduceLongOp, name="countZero", number=1):
         return total(cast(x.eq(0), DataType.LONG), axes)
 
 
-class Variance(BaseReduceOp, name="var", number=0):
+class Variance(_FloatResult, name="var", number=0):
     """sum((x - mean(x)) ** 2) / k, where k is n - 1 if `biasCorrected` (the default), else n.
 
     One element gives 0. By position the flags are `biasCorrected`, then `keepDims`.
@@ -307,8 +309,6 @@ class Variance(BaseReduceOp, name="var", number=0):
 
     family = OpType.VARIANCE
     biasCorrected = Setting(bool)
-    result_type = BaseReduceFloatOp.result_type  # type: ignore[assignment]
-    working = BaseReduceFloatOp.working  # type: ignore[assignment]
 
     def _flag_names(self, given: int) -> list[str]:
         return ["biasCorrected", "keepDims"]

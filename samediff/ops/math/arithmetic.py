@@ -18,10 +18,7 @@ def _floor_divmod(x: SDVariable, y: SDVariable) -> tuple[SDVariable, SDVariable]
     where = x.graph.owner.where
     rest = p.REM(x, y)
     crosses = rest.neq(0) & ((rest < 0) ^ (y < 0))
-    if x.dataType().is_float:
-        quotient = where(y.eq(0), p.FLOOR(x / y), p.RINT((x - rest) / y))
-    else:
-        quotient = p.DIV(x, y)
+    quotient = where(y.eq(0), p.FLOOR(x / y), p.RINT((x - rest) / y)) if x.dataType().is_float else p.DIV(x, y)
     return where(crosses, quotient - 1, quotient), where(crosses, rest + y, rest)
 
 

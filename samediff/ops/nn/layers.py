@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
@@ -68,7 +68,7 @@ class Layers(Namespace):
         >>> sd.nn.layerNorm([[1.0, 3.0]], [2.0, 2.0], 1).eval()
         array([[-2.,  2.]])
         """
-        others = list(rest)
+        others: list[Any] = list(rest)
         if others and (others[0] is None or common_type(others[0]).is_float):
             bias = others.pop(0)
         if others and is_flag(others[0]):

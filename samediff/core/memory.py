@@ -1,6 +1,7 @@
 """Memory: arrays aligned for vector code, telling when one may be written over, and the cycle collector."""
 
 import gc
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +15,39 @@ ALIGNMENT = 64
 LARGE = 1 << 14  # bytes from which alignment repays the cost of arranging it
 
 
+def _block(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, int]:
+    """Bytes for an array, and the first of them that starts a cache line."""
+    block = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return block, -block.ctypes.data % ALIGNMENT
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An uninitialised array that starts on a cache line."""
-    size = dtype.itemsize
-    for each in shape:
-        size *= each
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+    return np.ndarray(shape, dtype, *_block(shape, dtype))
+
+
+class Recycler:
+    """Hands out aligned arrays, using again the memory of one that its owner has let go.
+
+    Fresh memory costs a page fault for every page, which can take longer than computing what goes in it.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: list[Array] = []
+        self._offsets: list[int] = []
+        self._shape: tuple[int, ...] = ()
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """An uninitialised array that nothing else can see."""
+        if shape != self._shape:
+            self._blocks, self._offsets, self._shape = [], [], shape
+        for position, offset in enumerate(self._offsets):
+            if references(self._blocks, position) == ALONE:
+                return np.ndarray(shape, dtype, self._blocks[position], offset)
+        block, offset = _block(shape, dtype)
+        # A loop holds one result while the next is computed, so two are enough.
+        self._blocks, self._offsets = [*self._blocks[-1:], block], [*self._offsets[-1:], offset]
+        return np.ndarray(shape, dtype, block, offset)
 
 
 def stored_copy(array: Array) -> Array:

@@ -79,7 +79,7 @@ class Size:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other if isinstance(other, _SIZE_TYPES) else NotImplemented
+        return self + other * -1 if isinstance(other, _SIZE_TYPES) else NotImplemented
 
     def __rsub__(self, other: Dim) -> Dim:
         return (-self).__add__(other)

@@ -1,0 +1,64 @@
+"""A program as native code that any number of threads can call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from samediff.compiler.cpu import jit, pool, target
+from samediff.compiler.cpu.compile import Compiled
+from samediff.compiler.cpu.frame import Frame
+from samediff.compiler.program import Program
+from samediff.core.dtypes import Array
+from samediff.core.sizes import Atom
+
+
+class NativeExecutable:
+    """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
+
+    def __init__(self, program: Program, updates: Mapping[int, int]) -> None:
+        self._compiled = compiled = Compiled(program, target.host())
+        self._library = jit.load(compiled.text, compiled.target)
+        self._threads = pool.thread_count()
+        self._frames: list[Frame] = []
+        self.overwrites = {} if compiled.late else compiled.overwrites(updates)
+        if compiled.threaded:
+            pool.start(self._threads)
+
+    def stages(self) -> Mapping[str, Callable[[], str]]:
+        """The schedule, the LLVM IR and the machine code."""
+        compiled = self._compiled
+        return {"loops": compiled.loops, "llvm": lambda: compiled.text, "assembly": compiled.assembly}
+
+    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+        """The outputs, if the arrays are just like those of the last run. Native code checks that."""
+        try:
+            frame = self._frames.pop()
+        except IndexError:
+            return None
+        results = self._enter(frame, arrays, into)
+        self._frames.append(frame)
+        return results
+
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
+        """The outputs for checked arrays."""
+        try:
+            frame = self._frames.pop()
+        except IndexError:
+            frame = Frame(self._compiled, self._library["main"], self._threads, self.overwrites)
+        frame.prepare(arrays, sizes)
+        results = self._enter(frame, arrays, into)
+        assert results is not None
+        self._frames.append(frame)
+        return results
+
+    def _enter(self, frame: Frame, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+        if into:
+            results = [into[number] if number in into else make() for number, make in enumerate(frame.makers)]
+        else:
+            results = [make() for make in frame.makers]
+        if not frame.enter(*arrays, *results):
+            return None
+        if self._compiled.late:
+            frame.add_late_outputs(results)
+        return results

@@ -1,0 +1,129 @@
+"""The frame: the array of words through which Python tells native code about sizes and addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum, auto
+
+from samediff.compiler.cpu.ir import Function, Integer, Module, Value, as_value
+from samediff.compiler.expressions import Buffer
+from samediff.core.sizes import Atom, Dim, atoms, never_negative, terms_of
+
+# Unknowns that a schedule brings in.
+THREADS = Atom("symbol", "<threads>")
+BEGIN = Atom("symbol", "<begin>")  # the first row of the block
+END = Atom("symbol", "<end>")
+SHARE = Atom("symbol", "<share>")  # which share of the rows the block is in
+LATER = Atom("symbol", "<later>")  # 1 if the share has had a block before, else 0
+
+
+class Word(IntEnum):
+    """The first words of every frame. The addresses of the call's arrays follow."""
+
+    MAIN = 0  # the plan's function
+    ARRAYS = auto()  # how many arrays a call passes
+    EXPECTED = auto()  # for each array that is checked: its dtype object, its rank, its sizes
+    CHECKED = auto()  # how many arrays are checked
+    CALLBACK = auto()  # the Python function that runs library steps
+    RELEASE = auto()  # whether the run is long enough to release the GIL
+    THREAD = auto()  # Python's thread state, while the GIL is released
+    POOL = auto()
+    FIRST_ARRAY = auto()
+
+
+class Layout:
+    """Gives each buffer and each unknown size a word of the frame."""
+
+    def __init__(self, arrays: list[Buffer]) -> None:
+        self.words: dict[Buffer | Atom, int] = {}
+        for buffer in arrays:
+            self.word(buffer)
+
+    def word(self, key: Buffer | Atom) -> int:
+        """Where the address of a buffer is, or the value of a size."""
+        return self.words.setdefault(key, Word.FIRST_ARRAY + len(self.words))
+
+
+def evaluate(function: Function, size: Dim, unknown: Callable[[Atom], Integer]) -> Integer:
+    """Index arithmetic as instructions, the terms that change least first."""
+    if isinstance(size, int):
+        return size
+    values = {atom: _atom(function, atom, unknown) for atom in atoms(size)}
+    terms = []
+    for monomial, factor in terms_of(size):
+        term: Integer = factor
+        for value in sorted(map(values.__getitem__, monomial), key=_depth):
+            term = function.multiply(term, value)
+        terms.append(term)
+    total: Integer = 0
+    for term in sorted(terms, key=_depth):
+        total = function.add(total, term)
+    return total
+
+
+def _depth(value: Integer) -> tuple[int, int]:
+    return (0, -1) if isinstance(value, int) else (value.lanes, value.depth)
+
+
+def _atom(function: Function, atom: Atom, unknown: Callable[[Atom], Integer]) -> Integer:
+    if atom.kind in ("symbol", "axis"):
+        return unknown(atom)
+    sizes = atom.arguments()
+    first, *others = (evaluate(function, each, unknown) for each in sizes)
+    if atom.kind != "div":
+        for other in others:
+            first = function.extreme(atom.kind, first, other)
+        return first
+    (divisor,) = others
+    if isinstance(first, int) and isinstance(divisor, int):
+        return first // divisor if divisor else 0
+    if isinstance(divisor, int) and never_negative(sizes[0]):
+        return function.binary("udiv", first, divisor)
+    safe = (
+        as_value(divisor)
+        if isinstance(divisor, int)
+        else function.select(function.compare("eq", divisor, 0), 1, divisor)
+    )
+    quotient = function.binary("sdiv", first, safe)
+    if not all(map(never_negative, sizes)):
+        rest = function.binary("srem", first, safe)
+        rounded_up = function.compare("slt", function.binary("xor", rest, safe), 0)
+        rounded_up = function.binary("and", rounded_up, function.compare("ne", rest, 0))
+        quotient = function.binary("add", quotient, function.convert("sext", rounded_up, "i64"))
+    return quotient if isinstance(divisor, int) else function.select(function.compare("eq", divisor, 0), 0, quotient)
+
+
+class NestFunction(Function):
+    """The function of one nest: `(frame, table, begin, end, share, later)`.
+
+    It finds its buffers and sizes through `table`, so nests that differ only in those have the same code.
+    """
+
+    def __init__(self, module: Module, layout: Layout) -> None:
+        super().__init__(module, "void", "ptr", "ptr", "i64", "i64", "i64", "i64")
+        self.table: list[int] = []
+        self._layout = layout
+        self._sizes: dict[Atom, Value] = dict(zip((BEGIN, END, SHARE, LATER), self.parameters[2:], strict=True))
+        self._bases: dict[Buffer, tuple[Value, int]] = {}
+
+    def _entry(self, number: int) -> Value:
+        self.table.append(number)
+        return self.load(self.at(self.parameters[1], len(self.table) - 1), fixed=True)
+
+    def _word(self, key: Buffer | Atom, kind: str) -> Value:
+        return self.load(self.at(self.parameters[0], self._entry(self._layout.word(key))), kind, fixed=True)
+
+    def size(self, atom: Atom) -> Value:
+        """The value of an unknown size."""
+        if atom not in self._sizes:
+            self._sizes[atom] = self._word(atom, "i64")
+        return self._sizes[atom]
+
+    def base(self, buffer: Buffer, start: int) -> tuple[Value, int]:
+        """The address of some element of a buffer, and which: `start`, the first time that this is asked."""
+        if buffer not in self._bases:
+            address = self._word(buffer, "ptr")
+            if start:
+                address = self.at(address, self._entry(start * buffer.dtype.width()), "i8")
+            self._bases[buffer] = address, start
+        return self._bases[buffer]

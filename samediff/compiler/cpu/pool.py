@@ -1,0 +1,70 @@
+"""The one pool of native threads: how many there should be, and starting them."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from samediff.compiler.cpu.jit import immortal, support
+from samediff.compiler.cpu.support import LINE, Seat
+from samediff.core.errors import ArgumentError
+from samediff.core.memory import aligned_empty
+
+_MOST = 1024
+_seats = immortal(aligned_empty((_MOST, LINE), np.dtype(np.int64)))
+_seats[:] = 0
+ADDRESS: int = _seats.ctypes.data
+_started = 1  # the caller is the first thread
+_lock = threading.Lock()
+
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+
+def thread_count() -> int:
+    """`SAMEDIFF_NUM_THREADS`, or else the cores that this process's affinity and container quota allow."""
+    setting = os.environ.get("SAMEDIFF_NUM_THREADS")
+    if setting:
+        if not setting.strip().isdecimal() or not 1 <= int(setting) <= _MOST:
+            raise ArgumentError(f"SAMEDIFF_NUM_THREADS must be a number from 1 to {_MOST}, not {setting!r}")
+        return int(setting)
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        count = min(count, math.ceil(int(quota) / int(period)))
+    return min(count, _MOST)
+
+
+def start(count: int) -> None:
+    """Have workers for `count` shares."""
+    global _started
+    with _lock:
+        for share in range(_started, count):
+            lock = _allocate_lock()
+            _acquire_lock(lock, 0)
+            _seats[share, [Seat.LOCK, Seat.SHARE]] = lock, share
+            _start_thread(support()["samediff_worker"], _seats[share].ctypes.data)
+        _started = max(_started, count)
+
+
+def _restart() -> None:
+    """A forked child has none of its parent's threads."""
+    global _started, _lock
+    count, _started, _lock = _started, 1, threading.Lock()
+    _seats[:] = 0
+    start(count)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart)

@@ -1,0 +1,212 @@
+"""Schedules kernels for the CPU: blocks of rows that fit the cache, and a share of the blocks for each thread."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE, THREADS
+from samediff.compiler.cpu.matmul import choose_tile, with_packing
+from samediff.compiler.cpu.target import Target
+from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
+from samediff.compiler.fusion import Nest, kernels, nests, row_length
+from samediff.compiler.statements import Statement, Step, Store, axis, box, estimate, extent
+from samediff.core.sizes import Atom, Dim, atoms, ceil_divide, maximum, minimum, substitute
+from samediff.ops.primitives.reduction import accumulator, identity
+
+_SHARE_WORK = 16_000  # vector instructions that repay handing work to another thread
+_BLOCK_BYTES = 1 << 16
+_PRODUCT_BLOCK_BYTES = 1 << 19
+_PRODUCT_ROWS = 96  # enough to repay streaming the other input through the cache
+_PADDING = 64  # elements; keeps the memory of two shares off one cache line
+
+
+@dataclass(eq=False)
+class Blocked:
+    """Nests run on one block of rows after another. Each of `shares` takes a multiple of `grain` rows."""
+
+    nests: list[Nest]
+    rows: Dim
+    block: Dim
+    grain: int
+    shares: Dim
+
+
+Scheduled = Nest | Blocked | Step
+
+
+def schedule(statements: Sequence[Statement], target: Target) -> list[Scheduled]:
+    """What to run, in order. A nest that stands alone is run whole."""
+    parts = list(kernels(list(with_packing(statements, target))))
+    # In how many kernels and other steps each buffer appears.
+    spread = Counter(buffer for part in parts for buffer in _buffers(part if isinstance(part, list) else [part]))
+    steps: list[Scheduled] = []
+    for part in parts:
+        if isinstance(part, Step):
+            steps.append(part)
+        else:
+            private = {each for each in _buffers(part) if each.role == "temporary" and spread[each] == 1}
+            steps += _schedule_kernel(_with_more_rows(part), private, target)
+    return steps
+
+
+def _buffers(statements: Sequence[Statement]) -> set[Buffer]:
+    return {access.buffer for statement in statements for access in (*statement.reads, *statement.writes)}
+
+
+def work_of(stores: Sequence[Store], target: Target) -> Dim:
+    """Roughly the vector instructions that the statements take."""
+    total = sum(
+        store.count() * (1 if store.product else store.cost) * max(4, store.value.dtype.width()) for store in stores
+    )
+    return total // target.vector_bytes
+
+
+def _with_more_rows(kernel: list[Store]) -> list[Store]:
+    """If the rows may be too few to share out, merge the second axis into them, as long as that is exact."""
+    while True:
+        leading = kernel[0].axes[:2]
+        if len(leading) < 2 or (isinstance(extent(leading[0]), int) and estimate(extent(leading[0])) >= 64):
+            return kernel
+        if not all(_may_merge(store, leading) for store in kernel):
+            return kernel
+        merged = [_merge_rows(store) for store in kernel]
+        written = {store.target.buffer for store in kernel}
+        for before, after in zip(kernel, merged, strict=True):
+            old, new = [*before.reads, before.target], [*after.reads, after.target]
+            if len(old) != len(new) or any(atom.kind == "div" for access in new for atom in atoms(access.position)):
+                return kernel
+            by_row = [
+                [row_length(s, a) is not None for a in each if a.buffer in written]
+                for s, each in ((before, old), (after, new))
+            ]
+            if by_row[0] != by_row[1]:
+                return kernel
+        kernel = merged
+
+
+def _may_merge(store: Store, leading: tuple[Atom, ...]) -> bool:
+    if store.axes[:2] != leading or store.ordered or (store.product and len(store.axes) < 5):
+        return False
+    return (leading[0] in store.reduced) == (leading[1] in store.reduced) and not any(a.guards for a in store.reads)
+
+
+def _merge_rows(store: Store) -> Store:
+    first, second, *rest = store.axes
+    row = axis(0, extent(first) * extent(second))
+    renamed = {second: row} | {old: axis(number + 1, extent(old)) for number, old in enumerate(rest)}
+    values: dict[Atom, Dim] = {old: new.size() for old, new in renamed.items()}
+    values |= {first: row.size() // extent(second), second: row.size() % extent(second)}
+    reduced = tuple(renamed[old] for old in store.reduced if old != first)
+    return store.rewritten(
+        Rewriter(lambda size: substitute(size, values)), axes=tuple(renamed.values()), reduced=reduced
+    )
+
+
+def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) -> Iterator[Scheduled]:
+    found = nests(kernel)
+    _mark_transient(found, private)
+    work, first = work_of(kernel, target), kernel[0]
+    if not first.axes or first.axes[0] in first.ordered or (isinstance(work, int) and work < 2 * _SHARE_WORK):
+        yield from found
+        return
+    rows = extent(first.axes[0])
+    lengths = _row_lengths(found)
+    row_bytes = maximum(
+        1, sum(length * buffer.dtype.width() for buffer, length in lengths.items() if length is not None)
+    )
+    heights = [choose_tile(store, target).rows for store in kernel if store.product and len(store.axes) == 3]
+    if heights:
+        grain = math.lcm(*heights)
+        block = (
+            minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // grain * grain
+        )
+    else:
+        # A statement over the rows alone runs them in the lanes of a vector.
+        grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES else 1
+        block = maximum(_BLOCK_BYTES // row_bytes // grain, 1) * grain
+    shares = maximum(minimum(work // _SHARE_WORK, ceil_divide(rows, grain), THREADS.size()), 1)
+    local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
+    _keep_in_cache(found, local, minimum(block, rows), shares)
+    totals = [
+        _total_by_share(nest, number, shares)
+        for nest in found
+        for number, store in enumerate(nest.stores)
+        if first.axes[0] in store.reduced
+    ]
+    yield Blocked(found, rows, block, grain, shares)
+    yield from nests(totals)
+
+
+def _mark_transient(found: list[Nest], private: set[Buffer]) -> None:
+    """Find the buffers that one nest writes and reads back at the same place, so that registers can hold them."""
+    spread = Counter(buffer for nest in found for buffer in _buffers(nest.stores))
+    for nest in found:
+        written: set[tuple[Buffer, Dim]] = set()
+        needed: set[Buffer] = set()
+        for store in nest.stores:
+            needed.update(access.buffer for access in store.reads if access.offset or access[:2] not in written)
+            needed.update([store.target.buffer] if store.reduced or store.target.offset else ())
+            written.add(store.target[:2])
+        nest.transient = {buffer for buffer, _ in written if buffer in private and spread[buffer] == 1} - needed
+
+
+def _row_lengths(found: list[Nest]) -> dict[Buffer, Dim | None]:
+    """For each buffer in memory, the length of a row if every access keeps to its own."""
+    lengths: dict[Buffer, Dim | None] = {}
+    for nest in found:
+        for access in nest.accesses():
+            length = row_length(nest.stores[0], access)
+            lengths[access.buffer] = length if lengths.get(access.buffer, length) is not None else None
+    return lengths
+
+
+def _padded(size: Dim) -> Dim:
+    return ceil_divide(size, _PADDING) * _PADDING
+
+
+def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, shares: Dim) -> None:
+    """Shrink the buffers that never leave the kernel to one block for each share, and reuse them."""
+    last = {access.buffer: nest for nest in found for access in nest.accesses()}
+    scratch: dict[Buffer, Buffer] = {}
+    free: dict[object, list[Buffer]] = {}
+
+    def place(access: Access) -> Access:
+        if access.buffer not in lengths:
+            return access
+        length = lengths[access.buffer]
+        if access.buffer not in scratch:
+            spare = free.get((access.buffer.dtype, length))
+            scratch[access.buffer] = (
+                spare.pop() if spare else Buffer(access.buffer.dtype, _padded(block * length) * shares)
+            )
+        position = access.position - BEGIN.size() * length + SHARE.size() * _padded(block * length)
+        return access._replace(buffer=scratch[access.buffer], position=position)
+
+    for nest in found:
+        used = dict.fromkeys(access.buffer for access in nest.accesses() if access.buffer in lengths)
+        if used:
+            nest.stores = [store.rewritten(Rewriter(place=place)) for store in nest.stores]
+        for buffer in used:
+            if last[buffer] is nest:
+                free.setdefault((buffer.dtype, lengths[buffer]), []).append(scratch[buffer])
+
+
+def _total_by_share(nest: Nest, number: int, shares: Dim) -> Store:
+    """Make a reduction over the rows keep a total for each share. Returns the statement that combines those."""
+    store = nest.stores[number]
+    assert store.combine
+    result, dtype = store.target.buffer, accumulator(store.combine, store.value.dtype)
+    stride = _padded(result.size)
+    totals = Buffer(dtype, stride * shares)
+    own, later = Access(totals, SHARE.size() * stride + store.target.position), (LATER.size() - 1,)
+    start = guarded(later, load(own._replace(guards=later)), constant(identity(store.combine, dtype), dtype))
+    nest.stores[number] = dataclasses.replace(store, target=own, start=start)
+    axes, (position, share) = box((result.size, shares))
+    value = load(Access(totals, share * stride + position))
+    if shares == 1:
+        return Store(axes, Access(result, position), value.to(result.dtype))
+    return Store(axes, Access(result, position), value, store.combine, axes[-1:])

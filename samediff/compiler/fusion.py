@@ -1,0 +1,168 @@
+"""Fuses statements at two levels.
+
+A *nest* is statements that share their loops, so that values pass between them in registers. A *kernel* is
+nests that share their first axis, the rows, and need only their own row of each other's results. It can run
+a block of rows at a time, so that values pass between its nests in cache, and blocks can run in parallel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from samediff.compiler.expressions import Access, Buffer
+from samediff.compiler.statements import Library, Statement, Step, Store, extent
+from samediff.core.sizes import Atom, Dim, linear_in, unknowns
+
+S = TypeVar("S", bound=Statement)
+_NEST_COST = 400  # beyond this, registers run out and compiling slows
+
+
+@dataclass(eq=False)
+class Nest:
+    """Statements over the same axes, run one after another at each index. Their reductions have equal axes."""
+
+    stores: list[Store]
+    transient: set[Buffer] = field(default_factory=set)  # written only to be read here, so never to memory
+
+    @property
+    def axes(self) -> tuple[Atom, ...]:
+        """The axes, outermost first."""
+        return self.stores[0].axes
+
+    @property
+    def reduced(self) -> tuple[Atom, ...]:
+        """The axes of the reductions."""
+        return next((store.reduced for store in self.stores if store.reduced), ())
+
+    def accesses(self) -> Iterator[Access]:
+        """The loads and stores that reach memory."""
+        for store in self.stores:
+            yield from (access for access in (*store.reads, store.target) if access.buffer not in self.transient)
+
+
+def row_length(store: Store, access: Access) -> Dim | None:
+    """If each row of `store` touches only its own stretch of the buffer, the length of that stretch."""
+    if not store.axes or access.offset:
+        return None
+    row = store.axes[0]
+    parts = linear_in(access.position, row)
+    if not parts or row in store.ordered or any(row in unknowns(guard) for guard in access.guards):
+        return None
+    return parts[0] if parts[0] * extent(row) == access.buffer.size else None
+
+
+def kernels(statements: Sequence[Statement]) -> Iterator[list[Store] | Step]:
+    """The statements as kernels and other steps, in an order in which they can run."""
+
+    def rows(statement: Statement) -> Hashable:
+        if isinstance(statement, Step) or (statement.axes and statement.axes[0] in statement.ordered):
+            return statement
+        return statement.axes[:1]
+
+    def by_row(statement: Statement, access: Access) -> Hashable:
+        return isinstance(statement, Store) and (not statement.axes or row_length(statement, access) is not None)
+
+    segment: list[Statement] = []
+    for statement in statements:
+        segment.append(statement)
+        # Nothing may pass a step that finds out a size.
+        barrier = isinstance(statement, Library) and statement.node.primitive.measures
+        if barrier or statement is statements[-1]:
+            for part in (
+                [*_partition(segment[:-1], rows, by_row), segment[-1:]]
+                if barrier
+                else _partition(segment, rows, by_row)
+            ):
+                yield part[0] if isinstance(part[0], Step) else [each for each in part if isinstance(each, Store)]
+            segment = []
+
+
+def nests(kernel: Sequence[Store]) -> list[Nest]:
+    """The statements of one kernel as nests."""
+
+    def loops(store: Store) -> Hashable:
+        return store if store.product or store.ordered or (store.target.offset and store.axes) else store.axes
+
+    def element(store: Store, access: Access) -> Hashable:
+        if not store.axes:
+            return True
+        in_place = not (access.guards or access.offset or (store.reduced and access is store.target))
+        return in_place and (access.position,)
+
+    found: list[Nest] = []
+    for part in _partition(kernel, loops, element):
+        # Nothing in a part reads a reduction, so those along other axes can wait for loops of their own.
+        first = next((store.reduced for store in part if store.reduced), ())
+        cost, reduced = _NEST_COST, first
+        for store in sorted(part, key=lambda store: () if store.reduced == first else store.reduced):
+            if cost + store.cost > _NEST_COST or store.reduced not in ((), reduced):
+                found.append(Nest([]))
+                cost, reduced = 0, store.reduced or reduced
+            found[-1].stores.append(store)
+            cost += store.cost
+    return found
+
+
+def _partition(
+    statements: Sequence[S], key: Callable[[S], Hashable], footprint: Callable[[S, Access], Hashable]
+) -> list[list[S]]:
+    """Split statements into parts that share a key, in an order that respects their dependencies.
+
+    One statement may share a part with another that it depends on only if their footprints on the buffer are
+    equal and true. Each statement goes to the earliest level that this allows; then clusters move later where
+    that unites them with a reader.
+    """
+    keys = [key(statement) for statement in statements]
+    levels = [0] * len(statements)
+    leaders = list(range(len(statements)))
+    edges: list[tuple[int, int, bool]] = []
+
+    def leader(number: int) -> int:
+        while leaders[number] != number:
+            leaders[number] = number = leaders[leaders[number]]
+        return number
+
+    for number, earlier in enumerate(_dependencies(statements, footprint)):
+        links = [(other, number, alike and keys[other] == keys[number]) for other, alike in earlier]
+        levels[number] = max((levels[other] + (not joins) for other, _, joins in links), default=0)
+        for other, _, joins in links:
+            if joins and levels[other] == levels[number]:
+                leaders[leader(other)] = number
+        edges += links
+    readers: dict[int, list[tuple[int, bool]]] = {}
+    for first, second, joins in edges:
+        if leader(first) != leader(second):
+            readers.setdefault(leader(first), []).append((leader(second), joins))
+    for cluster in sorted(readers, key=lambda number: -levels[number]):
+        latest = min(levels[reader] - (not joins) for reader, joins in readers[cluster])
+        if any(joins and levels[reader] == latest for reader, joins in readers[cluster]):
+            levels[cluster] = latest
+    parts: dict[tuple[int, Hashable], list[S]] = {}
+    for number, statement in enumerate(statements):
+        parts.setdefault((levels[leader(number)], keys[number]), []).append(statement)
+    return [parts[place] for place in sorted(parts, key=lambda place: place[0])]
+
+
+def _dependencies(
+    statements: Sequence[S], footprint: Callable[[S, Access], Hashable]
+) -> Iterator[list[tuple[int, bool]]]:
+    """For each statement, the earlier ones that it must follow, and whether their footprints match."""
+    writer: dict[Buffer, list[tuple[int, Hashable]]] = {}
+    readers: dict[Buffer, list[tuple[int, Hashable]]] = {}
+    written = {access.buffer for statement in statements for access in statement.writes}
+    for number, statement in enumerate(statements):
+        earlier = []
+        for writing, accesses in enumerate((statement.reads, statement.writes)):
+            for access in accesses:
+                if access.buffer not in written:
+                    continue
+                own = footprint(statement, access)
+                others = writer.get(access.buffer, []) + (readers.pop(access.buffer, []) if writing else [])
+                earlier += [(other, bool(own) and own == theirs) for other, theirs in others if other != number]
+                if writing:
+                    writer[access.buffer] = [(number, own)]
+                else:
+                    readers.setdefault(access.buffer, []).append((number, own))
+        yield earlier

@@ -1,0 +1,148 @@
+"""Decides which nodes get a buffer. The others are inlined: computed anew inside each statement that reads them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from samediff.compiler.program import Input, Node, Program
+from samediff.compiler.simplify import solid
+from samediff.compiler.statements import cost_of, estimate
+from samediff.core.dtypes import DataType
+from samediff.core.sizes import product
+from samediff.ops.primitives.elementwise import Cast, Elementwise
+from samediff.ops.primitives.indexed import Check, Gather, Scatter
+from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
+from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce
+from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+
+_VIEWS = (Reshape, Assume, Transpose, Slice, Broadcast)
+_INLINED = (*_VIEWS, Elementwise, Cast, Gather, Update, Iota, SizeValue)
+_COMPILED = (*_INLINED, Input, Literal, Concat, Scatter, Reduce, ArgReduce, Cumulative, Recurrence, MatMul)
+_DEEPEST = 24  # bounds both the size of a statement and the recursion over it
+_COSTLIEST = 200
+
+
+def is_library(node: Node) -> bool:
+    """Whether the node has no lowering, and so is run by its NumPy kernel."""
+    primitive = node.primitive
+    if isinstance(primitive, (Input, Literal, Reshape, Assume)):
+        return False
+    if not isinstance(primitive, _COMPILED) or any(each.dtype is DataType.HALF for each in (node, *node.inputs)):
+        return True
+    return primitive.name() == "pow" and not node.dtype.is_float
+
+
+def storage_of(node: Node) -> Node:
+    """The node whose buffer holds the elements of `node`, in the same order, once that has one."""
+    while isinstance(node.primitive, (Reshape, Assume, Check)):
+        node = node.inputs[0]
+    return node
+
+
+class _Tree(NamedTuple):
+    """What computing one element of an inlined node involves."""
+
+    work: int = 0  # arithmetic
+    loads: int = 0  # from buffers as large as the node
+    depth: int = 0
+    flat: bool = True  # whether every load is at the node's own flat position, or of a scalar
+
+
+class Placement:
+    """`stored` holds the nodes with a buffer; `overwritten` maps an update to the node whose buffer it takes."""
+
+    def __init__(self, program: Program) -> None:
+        self.stored: set[Node] = {*program.inputs, *map(storage_of, program.outputs)}
+        readers: Counter[Node] = Counter()
+        for node in program.nodes:
+            # An arg-reduction passes over its input twice.
+            readers.update(node.inputs * 2 if isinstance(node.primitive, ArgReduce) else set(node.inputs))
+            self.stored.update(map(storage_of, _needed_in_memory(node)))
+        self._trees: dict[Node, _Tree] = {}
+        for node in program.nodes:
+            self._place(node, readers[node])
+        self.overwritten = self._find_overwrites(program)
+
+    def _tree(self, node: Node) -> _Tree:
+        return _Tree(loads=1) if storage_of(node) in self.stored else self._trees[node]
+
+    def _place(self, node: Node, readers: int) -> None:
+        primitive = node.primitive
+        if isinstance(primitive, Literal) and not node.shape:
+            self._trees[node] = _Tree()
+            return
+        if not isinstance(primitive, _INLINED) or is_library(node) or is_patch(node):
+            self.stored.add(node)
+            return
+        if isinstance(primitive, _VIEWS):
+            (source,) = node.inputs
+            tree = self._tree(source)
+            # Repeating would repeat the work; and an index cannot be taken apart cheaply after axes merge.
+            if tree.work if isinstance(primitive, Broadcast) else not tree.flat and _merges_axes(source, node):
+                self.stored.add(storage_of(source))
+        parts = [self._tree(each) for each in set(node.inputs)]
+        own = (
+            0
+            if isinstance(primitive, _VIEWS)
+            else cost_of(primitive.name() if isinstance(primitive, Elementwise) else "load")
+        )
+        flat = isinstance(primitive, (Elementwise, Cast, Reshape, Assume)) and all(part.flat for part in parts)
+        tree = self._trees[node] = _Tree(
+            work=own + sum(part.work for part in parts) if node.inputs else 0,
+            loads=0 if isinstance(primitive, Broadcast) else sum(part.loads for part in parts),
+            depth=1 + max((part.depth for part in parts), default=0),
+            flat=flat or not node.inputs or (isinstance(primitive, Broadcast) and not solid(node.inputs[0].shape)),
+        )
+        # What is read more than once is worth computing again only while that is cheaper than memory.
+        affordable = _COSTLIEST if readers < 2 else (8, 3, 1, 0)[min(tree.loads, 3)]
+        if tree.work > affordable or tree.depth > _DEEPEST:
+            self.stored.add(storage_of(node))
+
+    def _find_overwrites(self, program: Program) -> dict[Node, Node]:
+        last_read = {storage_of(node): len(program.nodes) for node in program.outputs}
+        updates = {}
+        for position, node in reversed(list(enumerate(program.nodes))):
+            # An inlined node, or another name for a buffer, reads its inputs whenever it is read itself.
+            passive = node not in self.stored or storage_of(node) is not node
+            when = max(position, last_read.get(node, 0)) if passive else position
+            for each in node.inputs:
+                last_read[each] = max(last_read.get(each, 0), when)
+            if isinstance(node.primitive, (Update, Scatter)) and not passive and not is_library(node):
+                updates[node] = position
+        bases = {node: storage_of(node.inputs[0]) for node in updates}
+        return {
+            node: base
+            for node, base in bases.items()
+            if base in self.stored and base.inputs and last_read[base] == updates[node]
+        }
+
+
+def _needed_in_memory(node: Node) -> tuple[Node, ...]:
+    primitive = node.primitive
+    if is_library(node):
+        return node.inputs
+    if isinstance(primitive, MatMul):
+        # Each element is read many times, but a view costs nothing.
+        sources = []
+        for source in node.inputs:
+            while isinstance(source.primitive, _VIEWS):
+                source = source.inputs[0]
+            sources.append(source)
+        return tuple(source for source in sources if source.shape)
+    return node.inputs[:1] if isinstance(primitive, Gather) else ()
+
+
+def is_patch(node: Node) -> bool:
+    """Whether an update is better written into its base than chosen element by element."""
+    if not isinstance(node.primitive, Update):
+        return False
+    base, piece = (estimate(product(each.shape)) for each in node.inputs)
+    return 2 * piece <= base or any(step != 1 for step in node.primitive.steps)
+
+
+def _merges_axes(source: Node, view: Node) -> bool:
+    def strides(node: Node) -> set[object]:
+        return {product(node.shape[position:]) for position in range(1, len(node.shape))} - {1, product(node.shape)}
+
+    return isinstance(view.primitive, Reshape) and not strides(source) <= strides(view)

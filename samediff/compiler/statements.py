@@ -1,0 +1,180 @@
+"""Statements of the loop IR: stores over a box of indices, and steps that Python runs. Also their text."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, walk
+from samediff.compiler.program import Node
+from samediff.core.sizes import Atom, Dim, Shape, product, substitute, terms_of, unknowns
+
+_FREE = {"const", "index", "bitcast"}
+_CHEAP = {"load", "inside", "cast", "select", "add", "sub", "mul", "neg", "abs", "chain", "max", "min"}
+_CHEAP |= {"floor", "ceil", "rint", "eq", "ne", "lt", "le", "and", "or", "xor", "not", "shl", "shr"}
+
+
+def cost_of(op: str) -> int:
+    """Roughly how many vector instructions an operation takes."""
+    return 0 if op in _FREE else 1 if op in _CHEAP else 8 if op in ("div", "sqrt") else 24
+
+
+def estimate(size: Dim) -> int:
+    """A guess at a size, for choices that affect only speed."""
+    return size if isinstance(size, int) else int(substitute(size, dict.fromkeys(unknowns(size), 250)))
+
+
+def axis(position: int, size: Dim) -> Atom:
+    """A loop axis. Statements over equal boxes have equal axes."""
+    return Atom("axis", "i", position + 1, (terms_of(size),))
+
+
+def extent(atom: Atom) -> Dim:
+    """The number of values that an axis takes."""
+    return atom.arguments()[0]
+
+
+def box(shape: Shape, order: Iterable[int] | None = None) -> tuple[tuple[Atom, ...], Shape]:
+    """Loop axes for `shape`, outermost first in `order`, and the index that they form. Size 1 needs no axis."""
+    axes: list[Atom] = []
+    index: list[Dim] = [0] * len(shape)
+    for position in range(len(shape)) if order is None else order:
+        if shape[position] != 1:
+            axes.append(axis(len(axes), shape[position]))
+            index[position] = axes[-1].size()
+    return tuple(axes), tuple(index)
+
+
+class Product(NamedTuple):
+    """Marks a reduction as a matrix product: its last three axes are rows, columns and depth."""
+
+    left: Access
+    right: Access
+    guard: int | None  # as for the primitive
+
+
+@dataclass(eq=False)
+class Store:
+    """For every index of `axes`, write `value` to `target`; or combine it over the `reduced` axes.
+
+    Indices may be visited in any order and at once, except along the `ordered` axes.
+    """
+
+    axes: tuple[Atom, ...]
+    target: Access
+    value: Expr
+    combine: str | None = None
+    reduced: tuple[Atom, ...] = ()
+    ordered: tuple[Atom, ...] = ()
+    start: Expr | None = None  # what a reduction adds to, in place of its identity
+    product: Product | None = None
+
+    @cached_property
+    def expressions(self) -> list[Expr]:
+        """Every expression in the statement."""
+        return list(walk(*filter(None, (self.value, self.start, self.target.offset))))
+
+    @cached_property
+    def reads(self) -> list[Access]:
+        """The distinct loads."""
+        return list(dict.fromkeys(each.detail for each in self.expressions if each.op == "load"))
+
+    @property
+    def writes(self) -> list[Access]:
+        """The target, in a list."""
+        return [self.target]
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly the instructions for one index."""
+        return 1 + sum(cost_of(each.op) for each in self.expressions)
+
+    def count(self) -> Dim:
+        """The number of indices."""
+        return product(map(extent, self.axes))
+
+    def rewritten(self, rewriter: Rewriter, **changes: object) -> Store:
+        """The statement with its expressions and accesses passed through `rewriter`."""
+        marked = self.product
+        fields = {
+            "target": rewriter.access(self.target),
+            "value": rewriter(self.value),
+            "start": self.start and rewriter(self.start),
+            "product": marked and Product(rewriter.access(marked.left), rewriter.access(marked.right), marked.guard),
+        }
+        return dataclasses.replace(self, **(fields | changes))  # type: ignore[arg-type]
+
+
+@dataclass(eq=False)
+class Step:
+    """Something other than a store. It reads and writes whole buffers."""
+
+    inputs: Sequence[Buffer]
+    outputs: Sequence[Buffer]
+
+    @property
+    def reads(self) -> list[Access]:
+        """The inputs, as accesses."""
+        return [Access(buffer, 0) for buffer in self.inputs]
+
+    @property
+    def writes(self) -> list[Access]:
+        """The outputs, as accesses."""
+        return [Access(buffer, 0) for buffer in self.outputs]
+
+
+@dataclass(eq=False)
+class Library(Step):
+    """A node that is run by its NumPy kernel, unless the BOOL in `unless` is true."""
+
+    node: Node
+    unless: Buffer | None = None
+    items: Sequence[int] = ()  # of a node with several results, those that `outputs` are for
+
+
+Statement = Store | Step
+
+
+class Printer:
+    """Writes statements as text, numbering buffers as they appear."""
+
+    def __init__(self) -> None:
+        self._names: dict[Buffer, str] = {}
+
+    def buffer(self, buffer: Buffer) -> str:
+        """`t3` for a temporary, `a3` for an argument, `l3` for a literal."""
+        return self._names.setdefault(buffer, f"{buffer.role[0]}{len(self._names)}")
+
+    def access(self, access: Access, shared: dict[Expr, str]) -> str:
+        """`t3[4*i1+i2]`."""
+        offset = f" + {self.expression(access.offset, shared)}" if access.offset else ""
+        return f"{self.buffer(access.buffer)}[{access.position}{offset}]"
+
+    def expression(self, expression: Expr, shared: dict[Expr, str]) -> str:
+        """The expression as nested calls. One that recurs is named where it first stands."""
+        if expression.op == "load":
+            return self.access(expression.detail, shared)
+        if expression.op == "inside":
+            return " and ".join(f"{guard} >= 0" for guard in expression.detail)
+        if not expression.args:
+            return str(expression.detail)
+        if shared.get(expression):
+            return shared[expression]
+        name = expression.dtype.name if expression.op == "cast" else expression.op
+        text = f"{name}({', '.join(self.expression(argument, shared) for argument in expression.args)})"
+        if expression not in shared:
+            return text
+        shared[expression] = f"v{sum(map(bool, shared.values()))}"
+        return f"({shared[expression]} := {text})"
+
+    def store(self, store: Store) -> str:
+        """The assignment, without its loops."""
+        arguments = [argument for each in store.expressions for argument in each.args]
+        shared = {argument: "" for argument in arguments if arguments.count(argument) > 1}
+        value = self.expression(store.value, shared)
+        if store.combine:
+            value = f"{store.combine} over {', '.join(map(str, store.reduced))} of {value}"
+        return f"{self.access(store.target, shared)} = {value}"

@@ -1,0 +1,103 @@
+"""The exponential and the hyperbolic functions. All write exp(x) as 2ⁿ (1 + q), with q between -0.3 and 0.42."""
+
+from __future__ import annotations
+
+import math
+
+from samediff.compiler.expressions import Expr, select
+from samediff.compiler.functions.coefficients import EXPM1
+from samediff.compiler.functions.floats import (
+    at_least,
+    at_most,
+    bias,
+    bits,
+    by_width,
+    fma,
+    fraction_bits,
+    from_bits,
+    polynomial,
+    rounder,
+    times_sign,
+)
+
+LN2 = math.log(2)
+
+
+def ln2_parts(x: Expr) -> tuple[float, float]:
+    """Two numbers that add up to ln 2. The first is short enough that its product with an exponent is exact."""
+    return by_width(x, 0.693145751953125, 0.6931471803691238), by_width(
+        x, 1.4286068203094173e-06, 1.9082149292705877e-10
+    )
+
+
+def _steps(x: Expr) -> tuple[Expr, Expr]:
+    """The whole number n nearest x / ln 2, and 2ⁿ where that is a normal number."""
+    shift = rounder(x) + bias(x)
+    shifted = fma(x, 1 / LN2, shift)
+    return shifted - shift, from_bits(bits(shifted) << fraction_bits(x))
+
+
+def _small_expm1(r: Expr) -> Expr:
+    return fma(r * r, polynomial(r, EXPM1[r.dtype]), r)
+
+
+def reduce(x: Expr, tail: Expr | None = None) -> tuple[Expr, Expr]:
+    """n and q for the exponential of `x`, or of the exact sum of `x` and a small `tail`."""
+    n, _ = _steps(x + tail if tail else x)
+    high, low = ln2_parts(x)
+    r = fma(n, -high, x)
+    return n, _small_expm1(r + fma(n, -low, tail) if tail else fma(n, -low, r))
+
+
+def ldexp(x: Expr, n: Expr) -> Expr:
+    """x 2ⁿ, for a whole n of up to twice the greatest exponent. It takes two factors, so that both are normal."""
+    both = bits(n + (rounder(x) + 2 * bias(x)))
+    first = both >> 1
+    return x * from_bits(first << fraction_bits(x)) * from_bits((both - first) << fraction_bits(x))
+
+
+def _below_overflow(x: Expr) -> Expr:
+    """`x`, held at a point where even half of its exponential overflows."""
+    return at_most(x, by_width(x, 90, 711))
+
+
+def exp(x: Expr, tail: Expr | None = None) -> Expr:
+    """2ⁿ (1 + q). Results that round to zero are made from a zero, since underflow is slow on some processors."""
+    vanishes = x < by_width(x, -104, -746)
+    n, q = reduce(select(vanishes, 0, _below_overflow(x)), tail)
+    return ldexp(select(vanishes, 0, q + 1), n)
+
+
+def expm1(x: Expr) -> Expr:
+    """2ⁿ q + (2ⁿ - 1), computed at half size because 2ⁿ overflows a little before the result does."""
+    held = at_least(at_most(x, by_width(x, 89, 710)), -40)
+    n, q = reduce(held)
+    half = from_bits(bits(_steps(held)[1]) - (1 << fraction_bits(x)))
+    return select(abs(x) < 2.0**-54, x, fma(half, q, half - 0.5) * 2)
+
+
+def _half_exp(x: Expr) -> Expr:
+    n, q = reduce(_below_overflow(x))
+    return ldexp(q + 1, n - 1)
+
+
+def sinh(x: Expr) -> Expr:
+    """(e + e / (e + 1)) / 2 with e = expm1(|x|), or exp(|x|) / 2 where the other term is too small to count."""
+    held = _below_overflow(abs(x))
+    (_, power), (_, q) = _steps(held), reduce(held)
+    e = fma(power, q, power - 1)
+    return times_sign(select(held < 20, (e + e / (e + 1)) * 0.5, _half_exp(abs(x))), x)
+
+
+def cosh(x: Expr) -> Expr:
+    """h + 1 / 4h, with h = exp(|x|) / 2."""
+    half = _half_exp(abs(x))
+    return half + 0.25 / half
+
+
+def tanh(x: Expr) -> Expr:
+    """e / (e + 2) with e = expm1(2|x|). The curve flattens so fast that ln 2 needs no second part."""
+    doubled = at_most(abs(x + x), 40)
+    n, power = _steps(doubled)
+    e = fma(power, _small_expm1(fma(n, -LN2, doubled)), power - 1)
+    return times_sign(e / (e + 2), x)

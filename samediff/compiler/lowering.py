@@ -323,8 +323,8 @@ class _Lowering:
             if not _is_strided(values[side], axes):
                 values[side] = load(Access(self._temporary(operand), flatten(at, operand.shape)))
         marked = Product(values[0].detail, values[1].detail, primitive.guard)
-        at = Access(target, flatten(index[:-1], node.shape))
-        self._emit(axes, at, term(*values), combine="add", reduced=axes[-1:], product=marked)
+        element = Access(target, flatten(index[:-1], node.shape))
+        self._emit(axes, element, term(*values), combine="add", reduced=axes[-1:], product=marked)
 
 
 _STORES: dict[type, Callable[..., None]] = {

@@ -9,7 +9,7 @@ from samediff.compiler.program import Input, Node, Program
 from samediff.compiler.simplify import solid
 from samediff.compiler.statements import cost_of, estimate
 from samediff.core.dtypes import DataType
-from samediff.core.sizes import product
+from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
@@ -142,7 +142,7 @@ def is_patch(node: Node) -> bool:
 
 
 def _merges_axes(source: Node, view: Node) -> bool:
-    def strides(node: Node) -> set[object]:
+    def strides(node: Node) -> set[Dim]:
         return {product(node.shape[position:]) for position in range(1, len(node.shape))} - {1, product(node.shape)}
 
     return isinstance(view.primitive, Reshape) and not strides(source) <= strides(view)

@@ -130,7 +130,7 @@ class Frame:
         """The memory of a buffer as an array. It is valid only until the frame next changes."""
         count = int(substitute(buffer.size, self._sizes))
         memory = (ctypes.c_char * (count * buffer.dtype.width())).from_address(int(self._words[self._places[buffer]]))
-        return np.frombuffer(memory, buffer.dtype.numpy).reshape(self._shape(node) if node else count)
+        return np.frombuffer(memoryview(memory), buffer.dtype.numpy).reshape(self._shape(node) if node else count)
 
     def _run_library_step(self, number: int) -> None:
         step = self._compiled.callbacks[number]

@@ -192,8 +192,8 @@ class NestWriter(Elements):
 
         def turn(index: Integer, totals: list[Value], masks: Sequence[Value | None] = (None,) * unroll) -> list[Value]:
             # Of axes that share a loop, the innermost runs through all their values.
-            steps = [dict.fromkeys(span, 0) | {axis: function.add(index, lanes * n)} for n in range(len(masks))]
-            inner = [point.moved(step, mask) for point in points for step, mask in zip(steps, masks, strict=True)]  # type: ignore[arg-type]
+            steps: list[dict[Atom, Integer]] = [dict.fromkeys(span, 0) | {axis: function.add(index, lanes * n)} for n in range(len(masks))]
+            inner = [point.moved(step, mask) for point in points for step, mask in zip(steps, masks, strict=True)]
             return self._open(axes[1:], inner, totals, body)
 
         if lanes == 1:

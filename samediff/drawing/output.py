@@ -1,0 +1,50 @@
+"""A picture as a file: its format, its contents, and writing it whole."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from samediff.core.errors import ArgumentError
+from samediff.drawing.diagram import diagram_of
+from samediff.drawing.dot import digraph
+from samediff.drawing.layout import check_size, lay_out
+
+if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
+
+_FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """The format that the extension of `path` asks for."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise ArgumentError(f"render takes a path, not {type(path).__name__}")
+    extension = Path(path).suffix.lower()
+    if extension not in _FORMATS:
+        raise ArgumentError(f"cannot tell the format of {os.fspath(path)!r}; end it with one of {', '.join(_FORMATS)}")
+    return _FORMATS[extension]
+
+
+def draw(sd: SameDiff, gradients: bool, file_format: str) -> bytes:
+    """The contents of a file that shows the graph."""
+    if file_format == "dot":
+        return str(digraph(diagram_of(sd, gradients)).source).encode()
+    check_size(nodes=len(sd.graph.ops))  # before any time goes into differentiating a graph that is too large
+    return lay_out(diagram_of(sd, gradients), file_format)
+
+
+def write(path: str | os.PathLike[str], contents: bytes) -> Path:
+    """Write the whole file, or leave what was there."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(contents)
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+    return Path(path)

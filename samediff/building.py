@@ -9,7 +9,7 @@ import numpy as np
 from samediff.core import editing
 from samediff.core.dtypes import Array, DataType, DataTypeLike, as_array, promote_number
 from samediff.core.enums import VariableType
-from samediff.core.errors import ArgumentError, GraphError, ShapeError, UnknownNameError
+from samediff.core.errors import ArgumentError, ShapeError, UnknownNameError
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import descriptor_of
 from samediff.core.memory import stored_copy
@@ -72,7 +72,10 @@ class Building(Namespace):
 
     def scalar(self, *arguments: Any, name: str | None = None) -> SDVariable:
         """A variable of rank 0: `scalar([name], [dtype], number)`."""
-        return self._valued(VariableType.VARIABLE, *_split_name(arguments, name))
+        name, rest = _split_name(arguments, name)
+        if rest and as_array(rest[-1], "the scalar").ndim:
+            raise ShapeError(f"scalar takes one number, not the shape {np.shape(rest[-1])}; use var for an array")
+        return self._valued(VariableType.VARIABLE, name, rest)
 
     def zero(self, name: str | None, *shape: Any) -> SDVariable:
         """A constant of zeros: `zero(name, [dtype], *shape)`. For a bias that trains, use `var`."""
@@ -92,7 +95,8 @@ class Building(Namespace):
         shape = integers_of(rest)
         if min(shape, default=1) < 1:
             raise ShapeError(f"the sizes of {name or 'a stored value'!r} must be positive, not {shape}")
-        return self._stored(name, kind, scheme.draw(shape, self.graph.randomness.next_generator()), dtype)
+        generator = self.graph.randomness.next_generator
+        return self.graph.atomically(lambda: self._stored(name, kind, scheme.draw(shape, generator()), dtype))
 
     def _stored(self, name: str | None, kind: VariableType, value: Any, dtype: DataType | None = None) -> SDVariable:
         if dtype is None and type(value) is int:
@@ -153,13 +157,15 @@ class Building(Namespace):
         """The ops, in order of creation."""
         return list(self.graph.ops.values())
 
-    def getVariable(self, name: str) -> SDVariable | None:
+    def getVariable(self, name: SDVariable | str) -> SDVariable | None:
         """The variable of that name, or None."""
+        if isinstance(name, SDVariable):
+            return name if name in self.graph.variables else None
         return self.graph.by_name.get(name)
 
-    def hasVariable(self, name: str) -> bool:
+    def hasVariable(self, name: SDVariable | str) -> bool:
         """Whether a variable has that name."""
-        return name in self.graph.by_name
+        return self.getVariable(name) is not None
 
     def isPlaceHolder(self, variable: SDVariable | str) -> bool:
         """Whether the variable is fed."""
@@ -222,8 +228,6 @@ class Building(Namespace):
 
     def remove(self, *variables: Any) -> None:
         """Delete the variables and all that depends on them, so that their names are free again."""
-        if self.graph.region:
-            raise GraphError("variables cannot be removed from inside a body")
         editing.remove(self.graph, self.graph.find_all(variables))
 
 

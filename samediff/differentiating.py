@@ -9,7 +9,7 @@ from samediff.autodiff import reverse
 from samediff.autodiff.losses import choose_losses
 from samediff.core import editing
 from samediff.core.dtypes import Array
-from samediff.core.errors import DataTypeError, GraphError
+from samediff.core.errors import ArgumentError, DataTypeError, GraphError
 from samediff.running import Feed, Running
 from samediff.variable import SDVariable
 
@@ -74,10 +74,12 @@ class Differentiating(Running):
         With no `wrt`, those of the trainable variables.
         """
         graph = self.graph
-        variables = graph.find_all(wrt) if wrt else self.sd.trainableVariables()
+        losses, variables = graph.find_all([y]), graph.find_all(wrt) if wrt else self.sd.trainableVariables()
+        if not losses:
+            raise ArgumentError("name a variable to differentiate")
 
         def build() -> list[SDVariable]:
-            totals = reverse.gradients(graph, graph.find_all([y]), variables)
+            totals = reverse.gradients(graph, losses, variables)
             named = reverse.name_gradients(graph, {variable: totals[variable] for variable in variables})
             return [named[variable] for variable in variables]
 
@@ -134,11 +136,12 @@ class Differentiating(Running):
         if not wrt:
             raise GraphError("the graph has no float VARIABLE; name placeholders or constants in createGradFunction")
         copy = self.sd.create(self.sd.backend)
-        twins = editing.copy_into(self.graph, copy.graph)
+        # The rules run on this graph, since a user's op may have kept hold of its variables.
+        with self.graph.scratch():
+            named = reverse.name_gradients(self.graph, reverse.gradients(self.graph, losses, wrt))
+            twins = editing.copy_into(self.graph, copy.graph)
         copy.graph.marked_losses = [twins[loss] for loss in losses]
-        totals = reverse.gradients(copy.graph, copy.graph.marked_losses, [twins[each] for each in wrt])
-        named = reverse.name_gradients(copy.graph, totals)
-        grads = {variable: named[twin] for variable, twin in twins.items() if twin in named}
+        grads = {variable: twins[grad] for variable, grad in named.items()}
         self._grad_function, self._grad_extras = _GradFunction(self.graph.changes, copy, grads), extras
         return self._grad_function
 

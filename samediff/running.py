@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from samediff.core.dtypes import Array
-from samediff.core.errors import ArgumentError
-from samediff.core.variable import Variable
+from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.variable import Variable, flattened
 from samediff.ops.namespace import Namespace
 from samediff.runtime.function import Function
 from samediff.runtime.plan import Plan
@@ -27,7 +29,7 @@ class Running(Namespace):
 
     def outputSingle(self, feed: Feed, output: SDVariable | str, training: bool = False) -> Array:
         """The value of one variable."""
-        return self._run(feed, "output", (output,), training, self._outputs)[1][0]
+        return self._run(feed, "single", (output,), training, self._single)[1][0]
 
     def outputAll(self, feed: Feed = None, training: bool = False) -> dict[str, Array]:
         """The value of every variable, inputs included."""
@@ -39,12 +41,34 @@ class Running(Namespace):
         """A callable from arrays for `inputs`, by position, to the values of `outputs`: the fastest way to run.
 
         A list of outputs gives a list. `updates={variable: value}` assigns stored variables after each call,
-        all from the values before it.
+        all from the values before it. A value is a variable, a number or an array.
         """
+        graph, single = self.graph, isinstance(outputs, (str, Variable))
+        fed, results = self._fed(flattened([inputs])), graph.find_all([outputs])
+        return graph.atomically(lambda: Function(graph, fed, results, self._assigned(updates or {}), training, single))
+
+    def _assigned(self, updates: Mapping[Any, Any]) -> dict[SDVariable, SDVariable]:
+        if not isinstance(updates, Mapping):
+            raise ArgumentError(f"updates are a dict from variable to new value, not {type(updates).__name__}")
+        assigned = {}
+        for key, value in updates.items():
+            target = self.graph.find(key)
+            if target in assigned:
+                raise GraphError(f"{target.label!r} is updated twice")
+            given = isinstance(value, (str, Variable))
+            assigned[target] = self.graph.find(value) if given else self.sd.constant(target.dataType(), value)
+        return assigned
+
+    def _fed(self, keys: Iterable[Any]) -> tuple[SDVariable, ...]:
+        """The variables that the keys of a feed stand for."""
         graph = self.graph
-        assigned = {graph.find(target): graph.find(value) for target, value in (updates or {}).items()}
-        single = isinstance(outputs, (str, Variable))
-        return Function(graph, graph.find_all([inputs]), graph.find_all([outputs]), assigned, training, single)
+        variables = tuple(graph.find(graph.twins.get(key, key) if isinstance(key, Variable) else key) for key in keys)
+        for variable in variables:
+            variable.require_unpinned()
+        return variables
+
+    def _single(self, request: Sequence[Any]) -> tuple[Any, Sequence[SDVariable]]:
+        return None, [self.graph.find(request[0])]
 
     def _outputs(self, request: Sequence[Any]) -> tuple[Any, Sequence[SDVariable]]:
         variables = self.graph.find_all(request)
@@ -70,13 +94,14 @@ class Running(Namespace):
         try:
             changes, labels, plan = graph.plans[key]
         except (KeyError, TypeError):
-            key = (purpose, training, _tuples(request), *feed)
+            request = _tuples(request)
+            key = (purpose, training, request, *feed)
             changes, labels, plan = graph.plans.get(key, (None, None, None))
         if changes != graph.changes:
             with graph.lock:
                 # Names and the choice of loss may have changed, though most likely the plan has not.
                 labels, outputs = resolve(request)
-                plan = self._plan(tuple(map(graph.find, feed)), tuple(outputs), training)
+                plan = self._plan(self._fed(feed), tuple(outputs), training)
                 self._keep(key, (graph.changes, labels, plan))
         return labels, plan(feed.values())
 
@@ -100,10 +125,10 @@ class Running(Namespace):
         return lambda *arrays: plan(arrays)
 
 
-def _tuples(request: Any) -> Hashable:
+def _tuples(request: Any) -> Any:
     """A request with its lists made hashable."""
     if request is None or isinstance(request, (str, Variable)):
         return request
-    if not isinstance(request, (Sequence, set, frozenset, Mapping, type({}.keys()), type({}.values()))):
+    if not isinstance(request, Iterable) or isinstance(request, np.ndarray):
         raise ArgumentError(f"expected variables, their names, or lists of them; not {type(request).__name__}")
     return tuple(map(_tuples, request))

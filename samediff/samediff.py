@@ -72,7 +72,8 @@ class SameDiff(Building, Differentiating, Showing, SDBaseOps):
 
     def dup(self) -> Self:
         """An independent copy, with its own arrays."""
-        return copy.deepcopy(self)
+        with self.graph.lock:
+            return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_grad_function": None}

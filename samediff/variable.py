@@ -68,8 +68,7 @@ class SDVariable(Variable):
         """Store a copy of `array`. For a placeholder, that is the value when it is not fed."""
         if self.graph.find(self).creator:
             raise GraphError(f"{self.label!r} is the result of an op, so it has no stored array")
-        if self.cell and self.cell.pinned:
-            raise GraphError(f"{self.label!r} gave an op its axes or sizes, so its value cannot change")
+        self.require_unpinned()
         value = stored_copy(as_array(array, f"the value for {self.label!r}", self.dataType()))
         read_sizes([Slot(self.label, self.descriptor)], [value.shape])
         with self.graph.lock:

@@ -32,7 +32,8 @@ def checkGradients(
 
     By default every element of the trainable variables and the fed float placeholders is checked;
     `maxPerVariable` takes a fixed sample instead. The check runs in DOUBLE, whatever the graph's dtypes, and
-    changes nothing. At a kink, any slope between those on the two sides passes.
+    changes nothing. At a kink, any slope between those on the two sides passes. Infinite elements, as in a
+    mask, are passed over.
     """
     graph = sd.graph
     fed = {graph.find(key): value for key, value in (feed or {}).items()}
@@ -45,6 +46,9 @@ def checkGradients(
     given = {variable: _widened(value, variable) for variable, value in fed.items()}
     behind = {argument for op in ops_behind([*losses, *wrt]) for argument in op.arguments}
     given |= {v: _widened(v.cell.array, v) for v in behind | set(wrt) if v.cell and v not in given}
+    # A rule's own numbers, such as 1/3, were rounded to the graph's dtype before it was widened.
+    dtypes = {variable.dataType() for variable in behind if variable.dataType().is_float}
+    tolerance = max([tolerance, *(4 * float(np.finfo(dtype.numpy).eps) for dtype in dtypes)])
     exact = sd._in_double([*given], [*grads, *wrt], training)(*given.values())
     for variable, analytic, value in zip(wrt, exact, exact[len(wrt) :], strict=False):
         inputs = {**given, variable: value}
@@ -52,8 +56,14 @@ def checkGradients(
         elements = np.random.default_rng(0).permutation(value.size)[:maxPerVariable]
         middle = loss()
         for element in np.sort(elements):
-            step = epsilon * max(1.0, abs(value.flat[element]))
-            left, right = ((_moved(loss, value, element, side * step) - middle) / (side * step) for side in (-1, 1))
+            size = abs(float(value.flat[element]))
+            if size == np.inf:
+                continue
+            # The shorter step serves where the longer leaves the domain, as of log near 0.
+            for step in (epsilon * max(1.0, size), epsilon * size or epsilon):
+                left, right = ((_moved(loss, value, element, side * step) - middle) / (side * step) for side in (-1, 1))
+                if not np.isnan(left + right):
+                    break
             slope = analytic.flat[element]
             # The second term is what rounding the loss does to a difference quotient.
             margin = tolerance * max(abs(left), abs(right)) + (1e-14 * abs(middle) + 1e-16) / step

@@ -101,13 +101,15 @@ def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
         if array.dtype.kind == "O":
             # Tables with columns of several types arrive as objects.
             array = np.asarray(array.tolist())
-    except (TypeError, ValueError) as error:
+        if array.dtype.kind == "O" and dtype and dtype.is_float and all(isinstance(v, Number) for v in array.flat):
+            array = array.astype(np.float64)  # integers past 64 bits
+    except (TypeError, ValueError, OverflowError) as error:
         raise DataTypeError(f"{what} is not an array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
         raise DataTypeError(f"{what} must hold real numbers or booleans, not {array.dtype}")
     target = (dtype or DataType.of(array.dtype)).numpy
     with np.errstate(all="ignore"):
-        result: Array = np.require(array, target, "CAE")
+        result: Array = np.require(array, target, ("C", "A", "E"))
         if not np.can_cast(array.dtype, target):
             lost = _lost(array, result)
             if lost.any():

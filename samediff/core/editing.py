@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 def remove(graph: Graph, variables: Iterable[SDVariable]) -> None:
     """Delete the variables, the ops that made them, and all that depends on those."""
     with graph.lock:
+        if graph.region:
+            raise GraphError("variables cannot be removed from inside a body")
         doomed = set(variables)
         for op in ops_behind(graph.variables):
             if not doomed.isdisjoint(op.arguments) or not doomed.isdisjoint(op.results):
@@ -38,6 +40,7 @@ def altering(op: DifferentialFunction) -> Iterator[None]:
         return
     graph = op.results[0].graph
     with graph.lock:
+        graph.find_all(op.results)
         states = [(op, dict(vars(op)))]
         descriptors: dict[SDVariable, object] = {}
         try:
@@ -93,6 +96,7 @@ def copy_into(source: Graph, target: Graph) -> dict[SDVariable, SDVariable]:
     target.by_name = {twin.label: twin for twin in twins.values()}
     target.marked_losses = [twins[loss] for loss in source.marked_losses]
     target.measured_sizes = {atom: twins[v] for atom, v in source.measured_sizes.items() if v in twins}
+    target.twins.update(twins.items())
     target.lock, target.randomness = source.lock, source.randomness
     target.serial, target.streams = source.serial, source.streams
     return twins

@@ -32,17 +32,23 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
+_RECORDS = ("forward", "results", "scope", "source")
+
+
 class _AddedWhenBuilt(type):
     """Adds an op to its graph once the whole of `__init__` has run, so that its rules see every setting."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         def build() -> Any:
             op = type.__call__(cls, *args, **kwargs)
-            if op.sameDiff is not None:
+            if op.sameDiff is not None and not op.own_name:
+                for name in _RECORDS:
+                    if getattr(op, name) is not getattr(DifferentialFunction, name):
+                        raise GraphError(f"{cls.__name__} cannot use the name {name!r}, where the graph keeps a record")
                 op.outputVariables()
             return op
 
-        graph = graph_of(args[0]) if args else None
+        graph = graph_of(next(iter(args or kwargs.values()), None))
         return graph.atomically(build) if graph else build()
 
 
@@ -212,7 +218,11 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
         if self.sameDiff is None:
             return copy.copy(self)
         graph = self.sameDiff.graph
-        return graph.atomically(self.copy_onto, graph, self.arguments)
+        twin = self.detached(graph, self.arguments)
+        twin.source = None
+        twin.reset()  # so that a random op gets a stream of its own
+        graph.atomically(graph.add_op, twin)
+        return twin
 
     def propertiesForFunction(self) -> dict[str, Any]:
         """The op's settings by name."""
@@ -247,6 +257,8 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
         """The descriptors of the results. May also set `requirements`."""
         dtypes = self.calculateOutputDataTypes([argument.dataType() for argument in self.arguments])
         shapes = self.calculateOutputShape()
+        if not isinstance(dtypes, Sequence) or not isinstance(shapes, Sequence) or hasattr(shapes, "shape"):
+            raise GraphError("calculateOutputDataTypes and calculateOutputShape must each return a list")
         if len(dtypes) != len(shapes) or not shapes:
             raise GraphError(f"its rules give {len(dtypes)} dtypes and {len(shapes)} shapes")
         descriptors = []
@@ -263,14 +275,17 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
 
     def backward(self, grads: Sequence[SDVariable | None], wanted: Sequence[bool]) -> Sequence[SDVariable | None]:
         """The gradients of the `wanted` inputs. None, on either side, means that there is no path."""
-        filled: list[Any] = [
-            self.sameDiff.zerosLike(result) if grad is None and result.dataType().is_float else grad
-            for result, grad in zip(self.results, grads, strict=True)
-        ]
-        found = self.doDiff(filled)
+        found = self.doDiff(self._filled(grads, self.results))
         if not isinstance(found, Sequence) or len(found) != len(self.arguments):
             raise GraphError(f"doDiff must return a list with one gradient for each of {len(self.arguments)} inputs")
         return found
+
+    def _filled(self, grads: Sequence[SDVariable | None], results: Sequence[SDVariable]) -> list[Any]:
+        """`grads`, with zeros for the float results that have none."""
+        return [
+            self.sameDiff.zerosLike(result) if grad is None and result.dataType().is_float else grad
+            for result, grad in zip(results, grads, strict=True)
+        ]
 
     def detached(self, graph: Graph, arguments: Sequence[SDVariable]) -> Self:
         """A copy that reads `arguments` and has yet to be entered in `graph`."""

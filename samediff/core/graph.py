@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from samediff.core.body import Body, Region, ops_behind
@@ -15,7 +18,7 @@ from samediff.core.randomness import Randomness
 from samediff.core.shapes import LongShapeDescriptor, Requirement
 from samediff.core.sizes import Atom, Size, unknowns
 from samediff.core.source import caller
-from samediff.core.variable import Cell, Variable
+from samediff.core.variable import Cell, flattened
 
 if TYPE_CHECKING:
     from samediff.core.function import DifferentialFunction
@@ -54,11 +57,13 @@ class Graph:
         self.lock = threading.RLock()
         self.bodies: dict[Hashable, Any] = {}  # expansions and gradient rules that equal ops share
         self.plans: dict[Hashable, Any] = {}  # what `output` and its kin prepared, least recent first
+        self.twins: dict[object, SDVariable] = {}  # in a gradient graph, what stands for each variable of the model
+        _GRAPHS.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # With each op after those that it reads, pickle and deepcopy never recurse along the graph.
         state = {"order": ops_behind(self.variables), **self.__dict__}
-        del state["lock"], state["bodies"], state["plans"]
+        del state["lock"], state["bodies"], state["plans"], state["twins"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -90,24 +95,37 @@ class Graph:
 
     def find_all(self, keys: Iterable[object]) -> list[SDVariable]:
         """The variables for names, variables, and collections of them."""
-        return [
-            self.find(key)
-            for item in keys
-            for key in (item if isinstance(item, Iterable) and not isinstance(item, (str, Variable)) else [item])
-        ]
+        return [self.find(key) for key in flattened(keys)]
 
     def atomically(self, build: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """Call `build`. If it fails, take back all that it added."""
         with self.lock:
-            variables, ops = len(self.variables), len(self.ops)
+            extent = self._extent()
             try:
                 return build(*args, **kwargs)
             except BaseException:
-                while len(self.variables) > variables:
-                    self.forget(next(reversed(self.variables)))
-                while len(self.ops) > ops:
-                    self.names.release(self.ops.popitem()[0])
+                self._take_back(*extent)
                 raise
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Take back all that the block adds."""
+        with self.lock:
+            extent = self._extent()
+            try:
+                yield
+            finally:
+                self._take_back(*extent)
+
+    def _extent(self) -> tuple[int, int, int, int]:
+        return len(self.variables), len(self.ops), self.streams, self.randomness.initialisations
+
+    def _take_back(self, variables: int, ops: int, streams: int, initialisations: int) -> None:
+        while len(self.variables) > variables:
+            self.forget(next(reversed(self.variables)))
+        while len(self.ops) > ops:
+            self.names.release(self.ops.popitem()[0])
+        self.streams, self.randomness.initialisations = streams, initialisations
 
     def add_source(
         self, name: str | None, kind: VariableType, descriptor: LongShapeDescriptor, array: Array | None
@@ -182,9 +200,12 @@ class Graph:
     def rename(self, variable: SDVariable, name: str) -> None:
         """Give `variable` exactly this name."""
         if variable in self.variables and checked_name(name) != variable.label:
-            self.by_name[self._free(name)] = self.by_name.pop(variable.label)
+            self.by_name[self._free(name)] = variable
+            del self.by_name[variable.label]
             self.names.release(variable.label)
             self.changes += 1
+            if variable.isPlaceHolder():
+                self.edited()  # plans hold its name for their errors
         variable.label = name
 
     def unknown_size(self) -> Size:
@@ -241,6 +262,22 @@ class Graph:
         """Note that the bodies being traced hold something of their own, such as a random stream."""
         for region in self.open_regions():
             region.reusable = False
+
+
+_GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()
+
+
+def _free_locks() -> None:
+    """In a forked child, replace the locks held by threads that did not come along."""
+    for graph in _GRAPHS:
+        if graph.lock.acquire(blocking=False):
+            graph.lock.release()
+        else:
+            graph.lock, graph.region, graph.differentiating = threading.RLock(), None, None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)
 
 
 def descriptor_of(array: Array) -> LongShapeDescriptor:

@@ -62,5 +62,10 @@ class NameScope:
     def __enter__(self) -> NameScope:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, error: object, *details: object) -> None:
+        scopes = self._names.scopes
+        if error is None:
+            self.close()
+        elif self in scopes:
+            # The error may have kept inner scopes from being closed.
+            del scopes[scopes.index(self) :]

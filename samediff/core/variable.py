@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from samediff.core.dtypes import Array, DataType
 from samediff.core.enums import VariableType
+from samediff.core.errors import GraphError
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Shape
 
@@ -90,6 +92,11 @@ class Variable:
         """The op whose result this is."""
         return self.creator
 
+    def require_unpinned(self) -> None:
+        """Raise if the variable cannot take another value."""
+        if self.cell and self.cell.pinned:
+            raise GraphError(f"{self.label!r} gave an op its axes or sizes, so its value cannot change")
+
     def describe(self) -> str:
         """The name, dtype and shape, as error messages give them."""
         return f"{self.label!r} {self.descriptor}"
@@ -97,3 +104,9 @@ class Variable:
     def __repr__(self) -> str:
         shape = f",shape=[{', '.join(map(str, self.getShape()))}]" if self.isPlaceHolder() else ""
         return f'SDVariable(name="{self.label}",variableType={self.kind.name},dtype={self.dataType()}{shape})'
+
+
+def flattened(keys: Iterable[object]) -> Iterator[object]:
+    """Names and variables, from those and from collections of them."""
+    for item in keys:
+        yield from item if isinstance(item, Iterable) and not isinstance(item, (str, Variable)) else [item]

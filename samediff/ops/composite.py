@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from samediff.core.body import Body
 from samediff.core.dtypes import Array, DataType
@@ -133,7 +133,8 @@ class Composite(Expanded):
     """An op defined by a `formula` of other ops. It compiles and differentiates with no further code.
 
     A subclass may also define `gradient(self, grad, result, *inputs)`, where differentiating the formula
-    would be unstable. It returns a list with one gradient for each input.
+    would be unstable. It returns a list with one gradient for each input. If the op has several results,
+    `grad` and `result` are lists.
     """
 
     gradient: Callable[..., Sequence[SDVariable | None]] | None = None
@@ -164,7 +165,9 @@ class Composite(Expanded):
 
     def _results(self, *inputs: SDVariable) -> Sequence[SDVariable]:
         results: Any = self.formula(*inputs)
-        return list(results) if isinstance(results, Sequence) else [results]
+        if not isinstance(results, (Variable, Sequence)):
+            raise GraphError(f"formula must return a variable or a list of them, not {type(results).__name__}")
+        return list(results) if isinstance(results, Sequence) else [cast("SDVariable", results)]
 
     def pull_back(
         self,
@@ -175,7 +178,18 @@ class Composite(Expanded):
     ) -> Sequence[SDVariable | None]:
         if self.gradient is None:
             return super().pull_back(grads, results, inputs, wanted)
-        return self.gradient(grads[0], results[0], *inputs)
+        own = len(inputs) - self._captured
+        for outer in itertools.compress(self.arguments[own:], wanted[own:]):
+            raise GraphError(
+                f"its own gradient leaves out {outer.label!r}, which its formula reads; make that an input"
+            )
+        if len(results) == 1:
+            found = self.gradient(grads[0], results[0], *inputs[:own])
+        else:
+            found = self.gradient(self._filled(grads, results), results, *inputs[:own])
+        if not isinstance(found, Sequence) or len(found) > own or any(wanted[len(found) :]):
+            raise GraphError(f"gradient must return a list with one gradient for each of {own} inputs")
+        return found
 
     def describe_results(self, inputs: Sequence[LongShapeDescriptor]) -> list[LongShapeDescriptor]:
         """What the op would give for such inputs."""

@@ -36,8 +36,9 @@ class Function:
     def _check(self) -> None:
         self._graph.find_all([self._inputs, self._outputs, self._updates, self._updates.values()])
         for target, value in self._updates.items():
-            if not target.cell or target.isPlaceHolder() or target.cell.pinned:
-                raise GraphError(f"{target.label!r} cannot be updated: it is not a stored value that is free to change")
+            if not target.cell or target.isPlaceHolder():
+                raise GraphError(f"{target.label!r} cannot be updated: it is not a stored value")
+            target.require_unpinned()
             if value.descriptor != target.descriptor:
                 error = ShapeError if value.getShape() != target.getShape() else DataTypeError
                 raise error(f"the update {value.describe()} does not fit {target.describe()}")

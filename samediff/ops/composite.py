@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from samediff.core.body import Body
 from samediff.core.dtypes import Array, DataType
@@ -165,9 +165,9 @@ class Composite(Expanded):
 
     def _results(self, *inputs: SDVariable) -> Sequence[SDVariable]:
         results: Any = self.formula(*inputs)
-        if not isinstance(results, (Variable, Sequence)):
+        if not isinstance(results, (self.sameDiff.graph.variable_type, Sequence)):
             raise GraphError(f"formula must return a variable or a list of them, not {type(results).__name__}")
-        return list(results) if isinstance(results, Sequence) else [cast("SDVariable", results)]
+        return list(results) if isinstance(results, Sequence) else [results]
 
     def pull_back(
         self,

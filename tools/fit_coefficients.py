@@ -69,10 +69,9 @@ def atanh_tail(square):
     return correction(2 * mp.atanh(x), 2 * x + 2 * x**3 / 3, x**5)
 
 
-def erf_odds(x):
-    """erf(x) / erfc(x) = x + x P(x)"""
-    value, weight = correction(mp.erf(x) / mp.erfc(x), x, x)
-    return value, weight * mp.erfc(x)
+def erf(x):
+    """erf(x) = -expm1(-x - x P(x))"""
+    return -mp.log(mp.erfc(x)) / x - 1, x * mp.erfc(x) / mp.erf(x)
 
 
 def erfc(t):
@@ -113,7 +112,7 @@ FITS = {
     log1p: {"FLOAT": (-0.25, 0.5, 8)},
     atanh: {"FLOAT": (0, 0.04, 4), "DOUBLE": (0, 0.04, 7)},
     atanh_tail: {"DOUBLE": (0, 0.04, 8)},
-    erf_odds: {"FLOAT": (0, 3.6, 12), "DOUBLE": (0, 5.7, 28)},
+    erf: {"FLOAT": (0, 4, 8), "DOUBLE": (0, 6, 23)},
     erfc: {"FLOAT": (-0.5, 0.336, 10), "DOUBLE": (-0.5, 0.432, 24)},
     sin: {"FLOAT": (0, 0.617, 3), "DOUBLE": (0, 0.617, 6)},
     cos: {"FLOAT": (0, 0.617, 4), "DOUBLE": (0, 0.617, 7)},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from samediff.compiler.cpu import target as targets
 from samediff.compiler.cpu.ir import Function, Value, literal, mangled, type_of
 from samediff.core.dtypes import DataType
 
@@ -47,7 +48,29 @@ def _on_floats(function: Function, op: str, *values: Value) -> Value:
         return function.select(function.binary("fcmp uno", a, a, "i1"), a, chosen)
     if op in _INTRINSICS:
         return function.intrinsic(_INTRINSICS[op], *values)
+    if op in ("ldexp", "exponent", "mantissa"):
+        return _shortcut(function, op, *values)
     return library_call(function, "fmod" if op == "rem" else op, *values)
+
+
+def _shortcut(function: Function, op: str, *values: Value) -> Value:
+    """AVX-512's way to take a float apart or scale it. The last value is the same thing in ordinary instructions."""
+    *operands, portable = function.level(*values)
+    suffix = {"<16 x float>": "ps", "<8 x double>": "pd"}.get(portable.type)
+    if not suffix or not targets.host().has("avx512f"):
+        return portable
+
+    def instruction(name: str, *arguments: Value) -> Value:
+        unmasked = operands[0], literal(-1, f"i{portable.lanes}"), literal(4, "i32")  # 4: the usual rounding
+        name = f"llvm.x86.avx512.mask.{name}.{suffix}.512"
+        return function.call(name, portable.kind, portable.lanes, *arguments, *unmasked, pure=True)
+
+    if op == "ldexp":
+        return instruction("scalef", *operands)
+    mantissa = instruction("getmant", *operands, literal(15, "i32"))  # 15: from 3/4 to 3/2, NaN if negative
+    if op == "mantissa":
+        return mantissa
+    return function.binary("fsub", instruction("getexp", *operands), instruction("getexp", mantissa))
 
 
 def _on_integers(function: Function, op: str, dtype: DataType, *values: Value) -> Value:

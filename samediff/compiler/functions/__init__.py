@@ -6,7 +6,7 @@ Each is within 4 ulp for FLOAT and DOUBLE, whether or not the target fuses `fma`
 from collections.abc import Callable
 
 from samediff.compiler.expressions import Expr
-from samediff.compiler.functions import exponential, logarithmic
+from samediff.compiler.functions import circular, exponential, logarithmic, power
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "exp": exponential.exp,
@@ -14,9 +14,19 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
+    "erf": exponential.erf,
+    "erfc": exponential.erfc,
     "log": logarithmic.log,
     "log1p": logarithmic.log1p,
     "asinh": logarithmic.asinh,
     "acosh": logarithmic.acosh,
     "atanh": logarithmic.atanh,
+    "pow": power.power,
+    "sin": circular.sin,
+    "cos": circular.cos,
+    "tan": circular.tan,
+    "asin": circular.asin,
+    "acos": circular.acos,
+    "atan": circular.atan,
+    "atan2": circular.atan2,
 }

@@ -1,11 +1,11 @@
-"""The exponential and the hyperbolic functions. All write exp(x) as 2ⁿ (1 + q), with q between -0.3 and 0.42."""
+"""The exponential, hyperbolic and error functions. All write exp(x) as 2ⁿ (1 + q), with q between -0.3 and 0.42."""
 
 from __future__ import annotations
 
 import math
 
 from samediff.compiler.expressions import Expr, select
-from samediff.compiler.functions.coefficients import EXPM1
+from samediff.compiler.functions.coefficients import ERF, ERFC, EXPM1
 from samediff.compiler.functions.floats import (
     at_least,
     at_most,
@@ -15,8 +15,10 @@ from samediff.compiler.functions.floats import (
     fma,
     fraction_bits,
     from_bits,
+    leading,
     polynomial,
     rounder,
+    shortcut,
     times_sign,
 )
 
@@ -41,7 +43,7 @@ def _small_expm1(r: Expr) -> Expr:
     return fma(r * r, polynomial(r, EXPM1[r.dtype]), r)
 
 
-def reduce(x: Expr, tail: Expr | None = None) -> tuple[Expr, Expr]:
+def _reduce(x: Expr, tail: Expr | None = None) -> tuple[Expr, Expr]:
     """n and q for the exponential of `x`, or of the exact sum of `x` and a small `tail`."""
     n, _ = _steps(x + tail if tail else x)
     high, low = ln2_parts(x)
@@ -53,7 +55,8 @@ def ldexp(x: Expr, n: Expr) -> Expr:
     """x 2ⁿ, for a whole n of up to twice the greatest exponent. It takes two factors, so that both are normal."""
     both = bits(n + (rounder(x) + 2 * bias(x)))
     first = both >> 1
-    return x * from_bits(first << fraction_bits(x)) * from_bits((both - first) << fraction_bits(x))
+    product = x * from_bits(first << fraction_bits(x)) * from_bits((both - first) << fraction_bits(x))
+    return shortcut("ldexp", product, x, n)
 
 
 def _below_overflow(x: Expr) -> Expr:
@@ -64,27 +67,27 @@ def _below_overflow(x: Expr) -> Expr:
 def exp(x: Expr, tail: Expr | None = None) -> Expr:
     """2ⁿ (1 + q). Results that round to zero are made from a zero, since underflow is slow on some processors."""
     vanishes = x < by_width(x, -104, -746)
-    n, q = reduce(select(vanishes, 0, _below_overflow(x)), tail)
+    n, q = _reduce(select(vanishes, 0, _below_overflow(x)), tail)
     return ldexp(select(vanishes, 0, q + 1), n)
 
 
 def expm1(x: Expr) -> Expr:
     """2ⁿ q + (2ⁿ - 1), computed at half size because 2ⁿ overflows a little before the result does."""
     held = at_least(at_most(x, by_width(x, 89, 710)), -40)
-    n, q = reduce(held)
-    half = from_bits(bits(_steps(held)[1]) - (1 << fraction_bits(x)))
+    (_, power), (_, q) = _steps(held), _reduce(held)
+    half = from_bits(bits(power) - (1 << fraction_bits(x)))
     return select(abs(x) < 2.0**-54, x, fma(half, q, half - 0.5) * 2)
 
 
 def _half_exp(x: Expr) -> Expr:
-    n, q = reduce(_below_overflow(x))
+    n, q = _reduce(_below_overflow(x))
     return ldexp(q + 1, n - 1)
 
 
 def sinh(x: Expr) -> Expr:
     """(e + e / (e + 1)) / 2 with e = expm1(|x|), or exp(|x|) / 2 where the other term is too small to count."""
     held = _below_overflow(abs(x))
-    (_, power), (_, q) = _steps(held), reduce(held)
+    (_, power), (_, q) = _steps(held), _reduce(held)
     e = fma(power, q, power - 1)
     return times_sign(select(held < 20, (e + e / (e + 1)) * 0.5, _half_exp(abs(x))), x)
 
@@ -95,9 +98,34 @@ def cosh(x: Expr) -> Expr:
     return half + 0.25 / half
 
 
+def _rough_expm1(x: Expr) -> Expr:
+    """expm1 of a moderate `x`, with ln 2 in one part. The error grows with |x|, which suits curves that flatten."""
+    n, power = _steps(x)
+    return fma(power, _small_expm1(fma(n, -LN2, x)), power - 1)
+
+
 def tanh(x: Expr) -> Expr:
-    """e / (e + 2) with e = expm1(2|x|). The curve flattens so fast that ln 2 needs no second part."""
-    doubled = at_most(abs(x + x), 40)
-    n, power = _steps(doubled)
-    e = fma(power, _small_expm1(fma(n, -LN2, doubled)), power - 1)
+    """e / (e + 2), with e = expm1(2|x|)."""
+    e = _rough_expm1(at_most(abs(x + x), 40))
     return times_sign(e / (e + 2), x)
+
+
+def erf(x: Expr) -> Expr:
+    """-expm1(log(erfc |x|)). The logarithm is nearly a parabola, so one polynomial covers the whole range."""
+    size = at_most(abs(x), by_width(x, 4, 6))
+    logarithm = fma(-size, polynomial(size, ERF[x.dtype]), -size)
+    return times_sign(abs(_rough_expm1(logarithm)), x)
+
+
+def erfc(x: Expr) -> Expr:
+    """exp(-x²) (1 + p) / (1 + 2|x|), where p is a small polynomial in |x| / (|x| + 2); for negative x, 2 minus that.
+
+    The square is split into an exact product and a remainder, because exp would magnify its rounding.
+    """
+    size = at_most(abs(x), by_width(x, 10.2, 27.3))
+    head = leading(size, (fraction_bits(x) + 1) // 2)
+    n, q = _reduce(-head * head, (head - size) * (head + size))
+    t = size / (size + 2)
+    p = t * polynomial(t - 0.5, ERFC[x.dtype])
+    tail = ldexp((fma(p, q, p + q) + 1) / fma(size, 2, 1), n)
+    return select(x < 0, 2 - tail, tail)

@@ -55,6 +55,11 @@ def leading(x: Expr, count: int) -> Expr:
     return from_bits(bits(x) & -(1 << (fraction_bits(x) + 1 - count)))
 
 
+def shortcut(op: str, portable: Expr, *operands: Expr) -> Expr:
+    """`op` of the operands on a target that has instructions for it, else `portable`, which means the same."""
+    return Expr(op, portable.dtype, (*operands, portable))
+
+
 def at_most(x: Expr, limit: Expr | float) -> Expr:
     """The lesser, in one instruction. A NaN in `x` is kept."""
     return select(x > limit, limit, x)

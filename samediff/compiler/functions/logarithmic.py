@@ -16,6 +16,7 @@ from samediff.compiler.functions.floats import (
     from_bits,
     polynomial,
     rounder,
+    shortcut,
     times_sign,
 )
 from samediff.core.dtypes import DataType
@@ -36,12 +37,13 @@ def _with_limits(x: Expr, usual: Expr) -> Expr:
 
 
 def split(x: Expr) -> tuple[Expr, Expr]:
-    """k and f. Where `x` is not positive and finite, k is its logarithm."""
+    """k and f. Where `x` is not positive and finite, k is its logarithm, and f is finite unless that is NaN."""
     places = fraction_bits(x)
     subnormal = x < 2.0 ** (1 - bias(x))
     normal = select(subnormal, x * 2.0**places, x)
     minus_k, step = _exponent(normal)
-    return _with_limits(x, select(subnormal, x.like(-places), 0) - minus_k), from_bits(bits(normal) + step) - 1
+    k = _with_limits(x, select(subnormal, x.like(-places), 0) - minus_k)
+    return shortcut("exponent", k, x), shortcut("mantissa", from_bits(bits(normal) + step), x) - 1
 
 
 def _small_log1p(f: Expr) -> Expr:
@@ -64,8 +66,7 @@ def log1p(x: Expr) -> Expr:
     minus_k, step = _exponent(x + 1)
     scale = at_least(from_bits(bits(x.like(1)) + step), 0)  # the greatest k wraps it round to -inf
     f = from_bits(bits(x) + step) - (1 - scale)
-    small = _small_log1p(f)
-    return _with_limits(x + 1, select(x.test("eq", 0), x, fma(minus_k, -LN2, small)))
+    return _with_limits(x + 1, fma(minus_k, -LN2, _small_log1p(f)))
 
 
 def _log1p_or_log_of_twice(usual: Expr, x: Expr) -> Expr:

@@ -11,6 +11,7 @@ from samediff.core.body import Body, ops_behind
 from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import ArgumentError, DataTypeError, GraphError
 from samediff.core.function import DifferentialFunction
+from samediff.core.shapes import axis_of
 from samediff.core.sizes import Dim, Size, maximum, minimum, never_negative
 from samediff.core.variable import Variable
 from samediff.ops.composite import Expanded
@@ -51,6 +52,24 @@ def sizes_of(values: Any, measuring: bool = True) -> tuple[Dim, ...]:
 def integers_of(values: Any) -> tuple[int, ...]:
     """`sizes_of` for what must be known when the op is added, such as axes."""
     return tuple(map(int, sizes_of(values, measuring=False)))
+
+
+def one_size(value: Any, measuring: bool = True) -> Dim:
+    """`sizes_of` for a single size or count."""
+    sizes = sizes_of(value, measuring)
+    if len(sizes) != 1:
+        raise ArgumentError(f"expected one integer, not {len(sizes)}")
+    return sizes[0]
+
+
+def one_integer(value: Any) -> int:
+    """`one_size` for what must be known when the op is added."""
+    return int(one_size(value, measuring=False))
+
+
+def one_axis(value: Any, rank: int) -> int:
+    """A single axis, counted from the front."""
+    return axis_of(one_integer(value), rank)
 
 
 def _sizes_of_variable(variable: SDVariable, measuring: bool) -> tuple[Dim, ...]:

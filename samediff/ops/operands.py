@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from samediff.core.dtypes import DataType, as_array, float_type, promote_number, promote_types
+from samediff.core.dtypes import Array, DataType, as_array, float_type, promote_number, promote_types
 from samediff.core.errors import ArgumentError
 from samediff.core.graph import Graph
 from samediff.core.shapes import broadcast_shapes
@@ -35,6 +35,13 @@ def is_flag(value: object) -> bool:
     return isinstance(value, (bool, np.bool_))
 
 
+def _listed(operand: object) -> Array:
+    """An operand that is neither a variable nor a number, and so must be a list of numbers."""
+    if not isinstance(operand, Sequence) or isinstance(operand, str):
+        raise ArgumentError(f"expected a variable, an array or a number, not {operand!r}")
+    return as_array(operand, "the list")
+
+
 def common_type(*operands: Any) -> DataType:
     """The dtype of an op on the operands. Numbers, and lists of them, yield to variables."""
     strong = [each.dataType() for each in operands if isinstance(each, Variable)]
@@ -44,11 +51,9 @@ def common_type(*operands: Any) -> DataType:
             dtype = DataType.LONG if dtype is DataType.BOOL else dtype
         elif isinstance(each, (int, float)):
             dtype = promote_number(dtype, each)
-        elif isinstance(each, Sequence) and not isinstance(each, str):
-            array = as_array(each, "the list")
-            dtype = functools.reduce(promote_number, (array.min(initial=0).item(), array.max(initial=0).item()), dtype)
         elif not isinstance(each, Variable):
-            raise ArgumentError(f"expected a variable, an array or a number, not {each!r}")
+            array = _listed(each)
+            dtype = functools.reduce(promote_number, (array.min(initial=0).item(), array.max(initial=0).item()), dtype)
     return dtype
 
 
@@ -56,7 +61,9 @@ def lift(graph: Graph, operand: Any, dtype: DataType) -> SDVariable:
     """The operand as a variable of `dtype`."""
     if isinstance(operand, graph.variable_type):
         return cast(operand, dtype)
-    return full(graph, (), operand, dtype) if isinstance(operand, Size) else Literal.of(operand, dtype).add_to(graph)
+    if isinstance(operand, Size):
+        return full(graph, (), operand, dtype)
+    return Literal.of(operand if is_number(operand) else _listed(operand).tolist(), dtype).add_to(graph)
 
 
 def align(graph: Graph, *operands: Any, dtype: DataType | None = None) -> list[SDVariable]:

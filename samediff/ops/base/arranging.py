@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
-from samediff.core.shapes import Requirement, axes_of, axis_of, common_size, replaced, shape_text, without
+from samediff.core.shapes import Requirement, axes_of, common_size, replaced, shape_text, without
 from samediff.core.sizes import Dim, product
-from samediff.ops.integers import Integers, integers_of, sizes_of
+from samediff.ops.integers import Integers, integers_of, known_value, one_axis, one_integer, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.primitives import movement
@@ -21,8 +21,16 @@ if TYPE_CHECKING:
 
 def _with_axis(x: SDVariable, axis: int) -> SDVariable:
     shape = x.getShape()
-    axis = axis_of(axis, len(shape) + 1)
+    axis = one_axis(axis, len(shape) + 1)
     return reshape(x, (*shape[:axis], 1, *shape[axis:]))
+
+
+def _completed(x: SDVariable, shape: Integers) -> Integers:
+    """`shape`, but if that comes from data, with what the other sizes leave of `x` in place of a -1."""
+    if not isinstance(shape, x.graph.variable_type) or known_value(shape) is not None:
+        return shape
+    sd, free = x.graph.owner, shape.eq(-1)
+    return sd.where(free, sd.size(x) // sd.where(free, 1, shape).prod(), shape)
 
 
 class Arranging(Namespace):
@@ -42,7 +50,7 @@ class Arranging(Namespace):
     @op("size_at")
     def sizeAt(self, x: SDVariable, dimension: int) -> SDVariable:
         """The size of one axis, as a LONG scalar."""
-        return full(self.graph, (), x.getShape()[axis_of(dimension, len(x.getShape()))], DataType.LONG)
+        return full(self.graph, (), x.getShape()[one_axis(dimension, len(x.getShape()))], DataType.LONG)
 
     @op("rank")
     def rank(self, x: SDVariable) -> SDVariable:
@@ -56,7 +64,7 @@ class Arranging(Namespace):
         >>> sd.reshape([1, 2, 3, 4], 2, -1).getShape()
         (2, 2)
         """
-        sizes = sizes_of(shape)
+        sizes = sizes_of(_completed(x, shape[0]) if len(shape) == 1 else shape)
         free = [axis for axis, size in enumerate(sizes) if size == -1]
         if len(free) > 1:
             raise ShapeError(f"only one size of {shape_text(sizes)} may be -1")
@@ -89,7 +97,7 @@ class Arranging(Namespace):
     def squeeze(self, x: SDVariable, axis: int) -> SDVariable:
         """`x` without one axis of size 1. An axis known to have another size is left alone."""
         shape = x.getShape()
-        axis = axis_of(axis, len(shape))
+        axis = one_axis(axis, len(shape))
         if isinstance(shape[axis], int) and shape[axis] != 1:
             return x
         return reshape(assume(x, replaced(shape, [axis], 1)), without(shape, [axis]))
@@ -138,7 +146,7 @@ class Arranging(Namespace):
         """
         pieces = self._alike(inputs)
         shapes = [piece.getShape() for piece in pieces]
-        axis = axis_of(dimension, len(shapes[0]))
+        axis = one_axis(dimension, len(shapes[0]))
         if len(set(map(len, shapes))) > 1:
             raise ShapeError("the inputs must have one rank")
         common = tuple(common_size(sizes) for sizes in zip(*shapes, strict=True))
@@ -152,8 +160,8 @@ class Arranging(Namespace):
     @op("split")
     def split(self, input: SDVariable, numSplit: Integers, splitDim: int) -> list[SDVariable]:
         """`numSplit` equal pieces along an axis."""
-        (pieces,) = integers_of(numSplit)
-        axis = axis_of(splitDim, len(input.getShape()))
+        pieces = one_integer(numSplit)
+        axis = one_axis(splitDim, len(input.getShape()))
         if pieces < 1:
             raise ShapeError(f"it cannot make {pieces} pieces")
         whole: Dim = input.getShape()[axis]
@@ -165,7 +173,7 @@ class Arranging(Namespace):
     def unstack(self, value: SDVariable, axis: int, num: int | None = None) -> list[SDVariable]:
         """The slices along an axis, without that axis. `num` is needed if its size is unknown."""
         shape = value.getShape()
-        axis = axis_of(axis, len(shape))
-        number = int(shape[axis]) if num is None else num
+        axis = one_axis(axis, len(shape))
+        number = one_integer(shape[axis] if num is None else num)
         pieces = self.split(assume(value, replaced(shape, [axis], number)), number, axis)
         return [reshape(piece, without(shape, [axis])) for piece in pieces]

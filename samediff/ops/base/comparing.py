@@ -82,4 +82,4 @@ class Comparing(Namespace):
 
     @op("Where")
     def _argwhere(self, condition: SDVariable) -> SDVariable:
-        return self.sd.stack(1, *true_positions(condition.neq(0)))
+        return self.sd.stack(1, *true_positions(condition.neq(0)))[:, : len(condition.getShape())]

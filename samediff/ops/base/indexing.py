@@ -9,15 +9,15 @@ import numpy as np
 
 from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import DataTypeError, OutOfRangeError, ShapeError
-from samediff.core.shapes import Requirement, axis_of, without
+from samediff.core.shapes import Requirement, without
 from samediff.core.sizes import Dim, Size, ceil_divide, maximum, minimum, never_negative
 from samediff.core.variable import Variable
-from samediff.ops.integers import Integers, integers_of, known_value, sizes_of
+from samediff.ops.integers import Integers, known_value, one_axis, one_integer, one_size
 from samediff.ops.namespace import Namespace, as_variable, op
 from samediff.ops.operands import Operand, common_type, is_flag, lift, same_shape
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Gather, Nonzero, Scatter, checked_index
-from samediff.ops.primitives.movement import Slice, assume, broadcast, full, positions, reshape, transpose
+from samediff.ops.primitives.movement import Slice, assume, broadcast, positions, reshape, transpose
 from samediff.ops.primitives.sources import measure
 
 if TYPE_CHECKING:
@@ -50,9 +50,10 @@ def _entry(graph: Graph, entry: Any) -> Any:
         return _SLICE, entry.start, entry.stop, entry.step
     if entry is None or entry is ... or (isinstance(entry, (int, np.integer, Size)) and not is_flag(entry)):
         return entry
-    if isinstance(entry, Sequence) and not isinstance(entry, str) and not entry:
+    if isinstance(entry, (list, tuple, range)) and not entry:
         entry = np.zeros(0, np.int64)
-    variable = None if isinstance(entry, (str, float)) else as_variable(graph, entry)
+    is_array = isinstance(entry, (bool, Variable, list, tuple, range)) or hasattr(entry, "__array__")
+    variable = as_variable(graph, entry) if is_array else None
     if variable is None or variable.dataType().is_float:
         raise OutOfRangeError(f"an index is an integer, a slice, None, ..., or an integer or BOOL array; not {entry!r}")
     return variable
@@ -64,7 +65,7 @@ def _bound(graph: Graph, bound: Any, size: Dim, backwards: bool) -> Dim:
         position = cast(bound, DataType.LONG).reshape(())
         position = graph.owner.where(position < 0, position + size, position)
         return measure(graph.owner.scalarMax(position + backwards, 0)) - backwards
-    (value,) = sizes_of(bound)
+    value = one_size(bound)
     if never_negative(value) or not never_negative(-value):
         graph.require(Requirement(value, ">=", 0, "the computed bound {} of a slice must not be negative"))
         return value
@@ -74,7 +75,7 @@ def _bound(graph: Graph, bound: Any, size: Dim, backwards: bool) -> Dim:
 
 def slice_range(graph: Graph, size: Dim, start: Any, stop: Any, step: Any) -> tuple[Dim, int, Dim]:
     """The first position, the step and the length of a Python slice of an axis."""
-    (step,) = integers_of(1 if step is None else step)
+    step = one_integer(1 if step is None else step)
     if step == 0:
         raise ShapeError("the step of a slice cannot be 0")
     first, end = (None if each is None else _bound(graph, each, size, step < 0) for each in (start, stop))
@@ -142,8 +143,8 @@ class _Selection:
 
     def _array(self, entry: SDVariable, sizes: tuple[Dim, ...]) -> None:
         is_mask = entry.dataType() is DataType.BOOL
-        if is_mask and any(a != b and isinstance(a - b, int) for a, b in zip(entry.getShape(), sizes, strict=True)):
-            raise OutOfRangeError(f"a mask of shape {entry.getShape()} does not fit axes of sizes {sizes}")
+        for own, size in zip(entry.getShape(), sizes, strict=True) if is_mask else ():
+            entry.graph.require(Requirement(own, "==", size, "a mask of size {} meets an axis of {}", OutOfRangeError))
         arrays = true_positions(assume(entry, sizes)) if is_mask else [checked_index(entry, sizes[0])]
         self.arrays.update(enumerate(arrays, len(self.shape)))
         self._whole(sizes)
@@ -163,7 +164,10 @@ class _Selection:
         view = reshape(self.window()(x), self.shape)
         if not self.arrays:
             return view
-        indices = same_shape(*self.arrays.values())
+        try:
+            indices = same_shape(*self.arrays.values())
+        except ShapeError as error:
+            raise OutOfRangeError(f"the index arrays do not fit together: {error}") from None
         return transpose(Gather(tuple(self.arrays))(view, *indices), self.order(indices))
 
 
@@ -192,11 +196,11 @@ class Indexing(Namespace):
         array([30, 10, 30])
         """
         whole = (_SLICE, None, None, None)
-        return self._gather_at(df, *[whole] * axis_of(axis, len(df.getShape())), self._positions(indices))
+        return self._gather_at(df, *[whole] * one_axis(axis, len(df.getShape())), self._positions(indices))
 
     def _scatter(self, mode: str, ref: SDVariable, indices: Operand, updates: Operand) -> SDVariable:
         shape, dtype = ref.getShape(), common_type(ref, updates)
-        rows = checked_index(self._positions(indices), shape[axis_of(0, len(shape))])
+        rows = checked_index(self._positions(indices), shape[one_axis(0, len(shape))])
         values = broadcast(lift(self.graph, updates, dtype), rows.getShape() + without(shape, [0]))
         return Scatter((0,), mode)(cast(ref, dtype), values, rows)
 
@@ -232,7 +236,7 @@ class Indexing(Namespace):
         """
         wanted = self.sd.expandDims(indices, axis)
         shape = wanted.getShape()
-        axis = axis_of(axis, len(shape))
-        shape = (*shape[:axis], *sizes_of(depth), *shape[axis + 1 :])
-        values = (full(self.graph, (), value, DataType.of(dataType)) for value in (on, off))
+        axis = one_axis(axis, len(shape))
+        shape = (*shape[:axis], one_size(depth), *shape[axis + 1 :])
+        values = (lift(self.graph, value, DataType.of(dataType)) for value in (on, off))
         return self.sd.where(positions(self.graph, shape, [axis]).eq(wanted), *values)

@@ -14,7 +14,7 @@ from samediff.core.variable import Variable
 from samediff.ops.along import count, drop, reduction_axes, require_elements
 from samediff.ops.classes import reduce
 from samediff.ops.classes.reduce3 import Dot
-from samediff.ops.integers import Integers
+from samediff.ops.integers import Integers, integers_of
 from samediff.ops.namespace import Namespace, OpMethod, named, op
 from samediff.ops.operands import is_flag, number_type
 from samediff.ops.primitives.elementwise import cast
@@ -61,7 +61,7 @@ def _running(kind: str, x: SDVariable, arguments: tuple[Any, ...], exclusive: bo
     flags = [each for each in arguments if is_flag(each)]
     exclusive, reverse = [*flags, *(exclusive, reverse)[len(flags) :]][:2]
     given = [each for each in arguments if not is_flag(each)]
-    if not given:
+    if not integers_of(given):
         raise ArgumentError("it needs at least one axis")
     axes, _ = reduction_axes(x, given)
     x = cast(x, number_type(x.dataType()))

@@ -9,7 +9,7 @@ from samediff.core.shapes import broadcast_shapes
 from samediff.ops.classes.scalar import ScalarMax, ScalarMin, ScalarSet
 from samediff.ops.integers import Integers, sizes_of
 from samediff.ops.namespace import Namespace, named, op
-from samediff.ops.operands import Operand, align, align_numbers, bound_for, lift
+from samediff.ops.operands import Operand, align_numbers, bound_for, lift
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.movement import broadcast, full, full_like, unbroadcast
 
@@ -57,10 +57,7 @@ class Values(Clipping):
     @op("assign")
     def assign(self, x: SDVariable, y: Operand) -> SDVariable:
         """`y` in the shape and dtype of `x`, as a new value."""
-        return broadcast(
-            p.cast(align(self.graph, y, dtype=DataType.DOUBLE if isinstance(y, float) else None)[0], x.dataType()),
-            x.getShape(),
-        )
+        return broadcast(lift(self.graph, y, x.dataType()), x.getShape())
 
     @op("sum_to")
     def _sum_to(self, grad: SDVariable, x: SDVariable) -> SDVariable:

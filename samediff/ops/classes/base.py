@@ -81,7 +81,7 @@ class BaseOp(Composite):
         inputs = []
         for given in (x, y)[: self.arity]:
             inputs.append(rest.pop(0) if given is None and rest and not is_flag(rest[0]) else given)
-        self._x, self._y, self._z, self._z_given = None, None, None, False
+        self._x, self._y, self._z, self._z_given, self._z_by_position = None, None, None, False, False
         if graph:
             if z is not None:
                 raise ArgumentError("z= is for an op on arrays; in a graph use outputVariable()")
@@ -92,7 +92,8 @@ class BaseOp(Composite):
             self._x, self._y = (*inputs, y)[:2]
             if self.arity == 1 and len(rest) > 1 and all(_is_array_slot(each) for each in rest[:2]):
                 self._y = rest.pop(0)
-            self.setZ(rest.pop(0) if z is None and rest and _is_array_slot(rest[0]) else z)
+            self._z_by_position = z is None and bool(rest) and _is_array_slot(rest[0])
+            self.setZ(rest.pop(0) if self._z_by_position else z)
         others = [each for each in rest if not is_flag(each) and each is not None]
         return [bool(each) for each in rest if is_flag(each)], others
 

@@ -6,6 +6,8 @@ import math
 import typing
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from samediff.core.dtypes import Array, DataType, float_type, promote_types
 from samediff.core.enums import OpType
 from samediff.core.errors import ArgumentError, DataTypeError
@@ -28,6 +30,13 @@ _ALL_AXES = (2**31 - 1,)  # how the original writes it
 def _dimensions(value: typing.Any) -> FieldAndMethod:
     axes = integers_of(() if value is None else value)
     return FieldAndMethod(() if axes == _ALL_AXES else axes)
+
+
+def take_floats(arguments: list[typing.Any]) -> list[typing.Any]:
+    """Remove and return the floats among a constructor's arguments, which are never axes."""
+    floats = [each for each in arguments if isinstance(each, (float, np.floating))]
+    arguments[:] = [each for each in arguments if not isinstance(each, (float, np.floating))]
+    return floats
 
 
 class BaseReduceOp(BaseOp):
@@ -315,6 +324,9 @@ class Variance(_FloatResult, name="var", number=0):
 
     def _take_settings(self, flags: dict[str, typing.Any], others: list[typing.Any]) -> None:
         self.biasCorrected, self.keepDims = True, False
+        # The original also takes the numbers `mean` and `bias`, and ignores them. A lone float is a mistyped axis.
+        if len(take_floats(others.copy())) == 2:
+            take_floats(others)
 
     def isBiasCorrected(self) -> bool:
         """Whether the divisor is n - 1."""

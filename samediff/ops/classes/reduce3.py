@@ -11,7 +11,7 @@ from samediff.core.shapes import replaced, shape_text, without
 from samediff.core.sizes import product
 from samediff.ops.along import Axes, average, count, drop, ratio, root, total
 from samediff.ops.classes.base import Setting
-from samediff.ops.classes.reduce import BaseReduceFloatOp
+from samediff.ops.classes.reduce import BaseReduceFloatOp, take_floats
 from samediff.ops.operands import align
 from samediff.ops.primitives.elementwise import MAX, MIN, cast
 from samediff.ops.primitives.movement import assume, reshape, transpose
@@ -103,7 +103,7 @@ class Dot(BaseReduce3Op, name="dot", number=3):
     """
 
     def _flag_names(self, given: int) -> list[str]:
-        if self._z_given:
+        if self._z_by_position:
             return ["", "keepDims"][-max(given, 1) :]
         return super()._flag_names(given)
 
@@ -118,8 +118,7 @@ class EqualsWithEps(BaseReduce3Op, name="equals_with_eps", number=4):
 
     def _take_settings(self, flags: dict[str, Any], others: list[Any]) -> None:
         super()._take_settings(flags, others)
-        self.eps = next((each for each in others if isinstance(each, float)), 1e-5)
-        others[:] = [each for each in others if not isinstance(each, float)]
+        self.eps = next(iter(take_floats(others)), 1e-5)
 
     def compare(self, axes: Axes, x: SDVariable, y: SDVariable) -> SDVariable:
         return total(cast(~(x.eq(y) | (abs(x - y) <= self.eps)), DataType.LONG), axes)

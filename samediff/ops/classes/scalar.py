@@ -41,21 +41,20 @@ class BaseScalarOp(BaseOp):
     def __init__(
         self, *args: Any, scalar: Any = None, x: Any = None, z: Array | None = None, inPlace: bool = False
     ) -> None:
+        if scalar is None and len(args) > (x is None) and isinstance(args[-1], np.ndarray) and not args[-1].ndim:
+            args, scalar = args[:-1], args[-1]  # an array of rank 0 at the end is the number, and not z
         flags, numbers = self._take_arguments(args, x, None, z)
         if len(numbers) > 1 and isinstance(numbers[-1], (list, tuple)):
             self.extraArgs = FieldAndMethod(numbers.pop())
         numbers += [each for each in (scalar,) if each is not None]
         if self._y is not None:
             numbers, self._y = [self._y], None
-        elif not numbers and z is None and self._z is not None and self._z.ndim == 0 and np.ndim(self._x):
-            numbers = [self._z]
-            self.setZ(None)
         elif not numbers and self.default is None:
-            numbers = flags[:1]
+            numbers, flags = flags[:1], flags[1:]
         if len(numbers) > 1 or (not numbers and self.default is None and (self.arguments or self._x is not None)):
             raise ArgumentError(f"{type(self).__name__} takes one number, not {len(numbers)}")
         self.scalarValue = numbers[0] if numbers else self.default or 0
-        if inPlace and not self.arguments:
+        if inPlace or (self.arguments and any(flags)):
             self.inPlace = True
             self.setZ(self._x)
 
@@ -225,7 +224,7 @@ class Pow(BaseScalarOp, name="pow", number=31, onnx="Pow", tensorflow="Pow"):
 
     def gradient(self, grad: SDVariable, result: SDVariable, x: SDVariable) -> list[SDVariable | None]:
         power = self.scalarValue
-        return [p.CHAIN(grad, x ** (power - 1) * power) if power else None]
+        return [p.CHAIN(grad, x ** (power - 1) * power) if power and x.dataType().is_float else None]
 
 
 class PowDerivative(_FloatScalarOp, name="_powderivative", number=32):

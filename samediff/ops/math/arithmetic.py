@@ -18,7 +18,11 @@ def _floor_divmod(x: SDVariable, y: SDVariable) -> tuple[SDVariable, SDVariable]
     where = x.graph.owner.where
     rest = p.REM(x, y)
     crosses = rest.neq(0) & ((rest < 0) ^ (y < 0))
-    quotient = where(y.eq(0), p.FLOOR(x / y), p.RINT((x - rest) / y)) if x.dataType().is_float else p.DIV(x, y)
+    quotient = p.DIV(x, y)
+    if x.dataType().is_float:
+        # A zero quotient has the sign of x / y, and a zero remainder that of y.
+        quotient = where(y.eq(0), quotient, where(x.eq(rest), quotient * 0, p.RINT((x - rest) / y)))
+        rest = where(y < 0, -(0 - rest), rest + 0)
     return where(crosses, quotient - 1, quotient), where(crosses, rest + y, rest)
 
 

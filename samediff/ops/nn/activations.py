@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from samediff.core.shapes import axis_of
 from samediff.ops.along import exponentials, total
 from samediff.ops.classes.scalar import LeakyReLU, RectifiedLinear, Relu6
+from samediff.ops.integers import one_axis
 from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, TANH
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _softmax_gradient(grad: SDVariable, y: SDVariable, x: SDVariable, dimension: int = -1) -> list[SDVariable]:
-    axes = (axis_of(dimension, len(y.getShape())),)
+    axes = (one_axis(dimension, len(y.getShape())),)
     return [CHAIN(grad - total(CHAIN(grad, y), axes), y)]
 
 
@@ -123,11 +123,11 @@ class Activations(Namespace):
         >>> sd.nn.softmax([1000.0, 1000.0]).eval()
         array([0.5, 0.5])
         """
-        _, powers, sums = exponentials(x, (axis_of(dimension, len(x.getShape())),))
+        _, powers, sums = exponentials(x, (one_axis(dimension, len(x.getShape())),))
         return powers * (1 / self.sd.where(sums.eq(0), 1, sums))
 
     @op("log_softmax")
     def logSoftmax(self, x: SDVariable, dimension: int = -1) -> SDVariable:
         """ln(softmax(x)) along an axis."""
-        shift, _, sums = exponentials(x, (axis_of(dimension, len(x.getShape())),))
+        shift, _, sums = exponentials(x, (one_axis(dimension, len(x.getShape())),))
         return x - shift - LOG(self.sd.where(sums.eq(0), 1, sums))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from samediff.core.dtypes import Array, DataType
+from samediff.core.errors import DataTypeError
 from samediff.core.shapes import LongShapeDescriptor, Requirement, valid_shape
 from samediff.core.sizes import Atom, Dim
 from samediff.ops.primitives.base import Primitive
@@ -29,8 +30,11 @@ class Literal(Primitive):
     @staticmethod
     def of(value: Any, dtype: DataType) -> Literal:
         """The literal that holds `value` rounded to `dtype`."""
-        with np.errstate(over="ignore"):
-            array = np.asarray(value, dtype.numpy)
+        try:
+            with np.errstate(over="ignore"):
+                array = np.asarray(value, dtype.numpy)
+        except (OverflowError, ValueError):
+            raise DataTypeError(f"{dtype} cannot hold {value}") from None
         return Literal(array.tobytes(), array.shape, dtype)
 
     def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:

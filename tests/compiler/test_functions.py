@@ -152,3 +152,23 @@ def test_scalars(sd, name, dtype):
     chosen = np.r_[: special_values(dtype).size ** len(arguments), : exact.size : exact.size // 100]
     arguments, function = [each[chosen] for each in arguments], compiled(sd, name, dtype)
     assert_accurate(np.array([function(*each) for each in zip(*arguments, strict=True)]), arguments, exact[chosen])
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "wanted"),
+    [
+        ("exp", [0, -1000, -math.inf], [1, 0, 0]),
+        ("cos", [0, math.pi], [1, -1]),
+        ("cosh", [0], [1]),
+        ("tanh", [25, math.inf, -math.inf], [1, 1, -1]),
+        ("erf", [7, math.inf, -math.inf], [1, 1, -1]),
+        ("erfc", [0, math.inf, -math.inf], [1, 0, 2]),
+    ],
+)
+def test_landmarks_are_exact(sd, name, x, wanted, dtype):
+    assert compiled(sd, name, dtype, -1)(np.array(x, dtype)).tolist() == wanted
+
+
+def test_small_whole_powers_are_exact(dtype):
+    x, y, wanted = np.array([(x, y, x**y) for x in range(-40, 41) for y in range(24) if abs(x**y) < 2**22], dtype).T
+    assert np.array_equal(compiled(SameDiff.create("cpu"), "pow", dtype, -1)(x, y), wanted)

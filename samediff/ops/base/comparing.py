@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from samediff.core.dtypes import DataType
+from samediff.core.dtypes import DataType, as_array
 from samediff.core.errors import ArgumentError, DataTypeError
+from samediff.core.sizes import Size
 from samediff.core.variable import Variable
 from samediff.ops.base.indexing import true_positions
 from samediff.ops.classes import scalar
@@ -20,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def _is_bool(value: Any) -> bool:
-    return value.dataType() is DataType.BOOL if isinstance(value, Variable) else np.asarray(value).dtype == bool
+    if isinstance(value, Variable):
+        return value.dataType() is DataType.BOOL
+    return not isinstance(value, Size) and as_array(value, "the first argument of where").dtype.kind == "b"
 
 
 class Comparing(Namespace):

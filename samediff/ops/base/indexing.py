@@ -14,7 +14,7 @@ from samediff.core.sizes import Dim, Size, ceil_divide, maximum, minimum, never_
 from samediff.core.variable import Variable
 from samediff.ops.integers import Integers, known_value, one_axis, one_integer, one_size
 from samediff.ops.namespace import Namespace, as_variable, op
-from samediff.ops.operands import Operand, common_type, is_flag, lift, same_shape
+from samediff.ops.operands import Operand, common_type, is_flag, lift, number_type, same_shape
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Gather, Nonzero, Scatter, checked_index
 from samediff.ops.primitives.movement import Slice, assume, broadcast, positions, reshape, transpose
@@ -200,6 +200,7 @@ class Indexing(Namespace):
 
     def _scatter(self, mode: str, ref: SDVariable, indices: Operand, updates: Operand) -> SDVariable:
         shape, dtype = ref.getShape(), common_type(ref, updates)
+        dtype = number_type(dtype) if mode == "add" else dtype
         rows = checked_index(self._positions(indices), shape[one_axis(0, len(shape))])
         values = broadcast(lift(self.graph, updates, dtype), rows.getShape() + without(shape, [0]))
         return Scatter((0,), mode)(cast(ref, dtype), values, rows)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import without
 from samediff.core.variable import Variable
@@ -48,7 +50,11 @@ class CommonReductions(Namespace):
 
 def _is_second_operand(rest: tuple[Any, ...]) -> bool:
     """Whether `max(x, *rest)` means the larger of two values, and not a reduction along axes."""
-    return len(rest) == 1 and (isinstance(rest[0], (Variable, float)) or getattr(rest[0], "ndim", 0) > 0)
+    return len(rest) == 1 and (isinstance(rest[0], Variable) or getattr(rest[0], "ndim", 0) > 0 or _has_floats(rest))
+
+
+def _has_floats(value: Any) -> bool:
+    return any(map(_has_floats, value)) if isinstance(value, (list, tuple)) else isinstance(value, (float, np.floating))
 
 
 def _arg_reduce(kind: str, x: SDVariable, dimensions: tuple[Any, ...], keep: bool) -> SDVariable:

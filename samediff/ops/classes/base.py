@@ -163,7 +163,8 @@ class BaseOp(Composite):
         """`x()` for 0, `y()` for 1."""
         given = (self._x, self._y)[index]
         if given is not None:
-            return np.asanyarray(given)
+            array: Array = np.asanyarray(given)
+            return array
         return self.arguments[index].getArr() if index < len(self.arguments) else None
 
     def setX(self, x: Any) -> None:

@@ -64,7 +64,7 @@ class BaseReduceOp(BaseOp):
         self._take_settings(flags, axes)
         known = self.propertiesForFunction()
         if len(positional) > len(names) or not flags.keys() <= known.keys():
-            raise ArgumentError(f"the flags of {type(self).__name__} are {', '.join(known)}")
+            raise ArgumentError(f"{type(self).__name__} takes axes by position, and the flags {', '.join(known)}")
         axes.append(() if dimensions is None else dimensions)
         self.dimensions = axes
         self.emptyReduce = not self.dimensions and any(isinstance(each, Variable) for each in axes)

@@ -10,7 +10,7 @@ from samediff.core.shapes import axis_of, replaced
 from samediff.ops.along import average, centered, ratio, reduction_axes
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.operands import Operand, common_type, floating, is_flag, lift
+from samediff.ops.operands import Operand, common_type, floating, is_flag, is_number, lift
 from samediff.ops.primitives.elementwise import SQRT
 from samediff.ops.primitives.movement import assume, full_like, reshape
 from samediff.ops.primitives.sources import Training
@@ -69,7 +69,8 @@ class Layers(Namespace):
         array([[-2.,  2.]])
         """
         others: list[Any] = list(rest)
-        if others and (others[0] is None or common_type(others[0]).is_float):
+        followed = len(others) > 1 and not is_number(others[0])
+        if others and (followed or others[0] is None or common_type(others[0]).is_float):
             bias = others.pop(0)
         if others and is_flag(others[0]):
             channelsFirst = bool(others.pop(0))

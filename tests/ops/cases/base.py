@@ -122,6 +122,7 @@ COMPARING = [
     Case("sd.where", (np.array(True),), np.argwhere),
     Refusal("sd.eq", (MATRIX, floats(3)), ShapeError, "do not broadcast"),
     Refusal("sd.where", (MATRIX, MATRIX, MATRIX), DataTypeError, "must be BOOL"),
+    Refusal("sd.where", ([[True], []], MATRIX, MATRIX), DataTypeError, "not an array"),
     Refusal("sd.where", (MASK, MATRIX), ArgumentError, "alone or with two values"),
 ]
 
@@ -132,6 +133,7 @@ INDEXING = [
     Case("sd.gather", (MATRIX, [], 0), lambda x: x[:0]),
     Case("sd.scatterAdd", (MATRIX, ints(2, 0, 2), OTHER), lambda *a: _scattered(*a, add=True)),
     Case("sd.scatterAdd", (ROW, ints([1, 1], [-1, 0]), floats(2, 2)), lambda *a: _scattered(*a, add=True)),
+    Case("sd.scatterAdd", (ROW_MASK, [0, 0, 1], True), lambda ref: ref + ints(2, 1, 0, 0)),
     Case("sd.scatterUpdate", (MATRIX, ints(2, 0, 2), OTHER), lambda *a: _scattered(*a, add=False)),
     Case("sd.oneHot", (ints(2, 0, 5, -1), 3), lambda i: i[:, None] == np.arange(3), dtype=FLOAT),
     Case("sd.oneHot", (ints(2, 0), 3, 0, 5, -1, INT), lambda i: np.where(np.arange(3)[:, None] == i, 5, -1), dtype=INT),
@@ -182,6 +184,8 @@ REDUCTIONS = [
     Case("sd.prod", (floats(0, 3), 0), along(np.prod, 0)),
     Case("sd.max", (CUBE, -1), along(np.max, -1, True), keepDims=True),
     Case("sd.max", (MATRIX, COLUMN), np.maximum),
+    Case("sd.max", (MATRIX, np.float32(0.5)), lambda x: np.maximum(x, 0.5)),
+    Case("sd.min", (COLUMN, [0.5, -1]), lambda x: np.minimum(x, [0.5, -1])),
     Case("sd.min", (CUBE, 0, 2), along(np.min, (0, 2))),
     Case("sd.min", (MATRIX, ROW), np.minimum),
     Case("sd.norm1", (CUBE, 1), along(f.norm1, 1)),

@@ -52,6 +52,7 @@ ROWS = [
         lambda x, gain, bias: _standardised(x, (1, 2), 0.1) * gain[:, None] + bias[:, None],
         epsilon=0.1,
     ),
+    Case("nn.layerNorm", (MATRIX, ROW, [0, 0, 1, 2], 0), lambda x, gain: stats.zscore(x, 0) * gain + [0, 0, 1, 2]),
     Case("nn.dropout", (MATRIX, 0.5), lambda x: x),
     Case("nn.dropoutInverted", (MATRIX,), lambda x: x, rate=0.25),
     Refusal("nn.softmax", (MATRIX, 2), OutOfRangeError, "axis 2"),

@@ -10,6 +10,7 @@ from samediff.autodiff.losses import choose_losses
 from samediff.core import editing
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, DataTypeError, GraphError
+from samediff.core.memory import paused_collector
 from samediff.running import Feed, Running
 from samediff.variable import SDVariable
 
@@ -137,7 +138,7 @@ class Differentiating(Running):
             raise GraphError("the graph has no float VARIABLE; name placeholders or constants in createGradFunction")
         copy = self.sd.create(self.sd.backend)
         # The rules run on this graph, since a user's op may have kept hold of its variables.
-        with self.graph.scratch():
+        with paused_collector(), self.graph.scratch():
             named = reverse.name_gradients(self.graph, reverse.gradients(self.graph, losses, wrt))
             twins = editing.copy_into(self.graph, copy.graph)
         copy.graph.marked_losses = [twins[loss] for loss in losses]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 import weakref
@@ -121,8 +122,8 @@ class Graph:
         return len(self.variables), len(self.ops), self.streams, self.randomness.initialisations
 
     def _take_back(self, variables: int, ops: int, streams: int, initialisations: int) -> None:
-        while len(self.variables) > variables:
-            self.forget(next(reversed(self.variables)))
+        for variable in list(itertools.islice(reversed(self.variables), max(len(self.variables) - variables, 0))):
+            self.forget(variable)
         while len(self.ops) > ops:
             self.names.release(self.ops.popitem()[0])
         self.streams, self.randomness.initialisations = streams, initialisations

@@ -109,7 +109,8 @@ def test_any_index(backend, advanced, variables):
         np.s_[range(2),],
         np.s_[(0, 1), (2, 2)],
         np.s_[np.uint8(1), np.int64(-1) :: np.int8(-2)],
-        np.s_[-(2**70) : 2**70, :: 2**40],
+        np.s_[-(2**70) : 2**70, :: 2**64, : 2**64 + 1],
+        np.s_[2**63 - 1 : -(2**63) : -1, :: -(2**63), :: 2**63 - 1],
     ],
     ids=str,
 )
@@ -154,6 +155,7 @@ def test_put_gives_a_new_value(sd):
     [
         2,
         -3,
+        2**64,
         np.s_[0, 3],
         np.s_[0, 0, 0],
         np.s_[..., 0, ...],

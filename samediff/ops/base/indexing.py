@@ -59,13 +59,18 @@ def _entry(graph: Graph, entry: Any) -> Any:
     return variable
 
 
+def _within_reach(number: Dim) -> Dim:
+    """A bound or a step, cut to what is still beyond any axis but cannot overflow 64-bit arithmetic on sizes."""
+    return max(-(2**60), min(number, 2**60)) if isinstance(number, int) else number
+
+
 def _bound(graph: Graph, bound: Any, size: Dim, backwards: bool) -> Dim:
     """One end of a slice as a position counted from the front, not yet clipped."""
     if isinstance(bound, graph.variable_type) and known_value(bound) is None:
         position = cast(bound, DataType.LONG).reshape(())
         position = graph.owner.where(position < 0, position + size, position)
         return measure(graph.owner.scalarMax(position + backwards, 0)) - backwards
-    value = one_size(bound)
+    value = _within_reach(one_size(bound))
     if never_negative(value) or not never_negative(-value):
         graph.require(Requirement(value, ">=", 0, "the computed bound {} of a slice must not be negative"))
         return value
@@ -75,7 +80,7 @@ def _bound(graph: Graph, bound: Any, size: Dim, backwards: bool) -> Dim:
 
 def slice_range(graph: Graph, size: Dim, start: Any, stop: Any, step: Any) -> tuple[Dim, int, Dim]:
     """The first position, the step and the length of a Python slice of an axis."""
-    step = one_integer(1 if step is None else step)
+    step = int(_within_reach(one_integer(1 if step is None else step)))
     if step == 0:
         raise ShapeError("the step of a slice cannot be 0")
     first, end = (None if each is None else _bound(graph, each, size, step < 0) for each in (start, stop))

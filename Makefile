@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench install-check
+.PHONY: test lint demo bench bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -17,6 +17,12 @@ demo: .venv/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+bench-scaling: .venv/installed
+	$(BIN)/python -m benchmarks.scaling
+
+install-check:
+	$(PYTHON) tools/check_install.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ from samediff.core.memory import stored_copy
 from samediff.core.variable import Cell, Variable
 from samediff.ops.base.indexing import index
 from samediff.ops.integers import Integers
-from samediff.ops.namespace import OpMethod, named
+from samediff.ops.namespace import OpMethod, is_name, named
 from samediff.ops.operands import Operand
 from samediff.runtime.feeds import Slot, read_sizes
 
@@ -70,7 +70,7 @@ class SDVariable(Variable):
             raise GraphError(f"{self.label!r} is the result of an op, so it has no stored array")
         self.require_unpinned()
         value = stored_copy(as_array(array, f"the value for {self.label!r}", self.dataType()))
-        read_sizes([Slot(self.label, self.descriptor)], [value.shape])
+        read_sizes([Slot(self, self.descriptor)], [value.shape])
         with self.graph.lock:
             if self.cell:
                 self.cell.array = value
@@ -162,7 +162,7 @@ class SDVariable(Variable):
     def __iter__(self) -> Iterator[SDVariable]:
         if not self.getShape() or not isinstance(self.getShape()[0], int):
             raise ArgumentError(f"{self.describe()} has no first axis of known size to iterate over")
-        return iter(self.graph.owner.unstack(self, 0))
+        return iter(self.graph.owner.unstack(self, 0) if self.getShape()[0] else ())
 
     def __bool__(self) -> NoReturn:
         raise ArgumentError(f"{self.label!r} has no truth value until the graph runs; use sd.ifCond or sd.where")
@@ -258,6 +258,6 @@ class SDVariable(Variable):
 
 def _operand(value: Operand) -> Any:
     """A left operand, which an op must not mistake for its name."""
-    if value is None or isinstance(value, str):
+    if is_name(value):
         raise ArgumentError(f"expected a variable, an array or a number, not {value!r}")
     return value

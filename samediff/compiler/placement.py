@@ -44,7 +44,7 @@ class _Tree(NamedTuple):
     """What computing one element of an inlined node involves."""
 
     work: int = 0  # arithmetic
-    loads: int = 0  # from buffers as large as the node
+    loads: frozenset[Node] = frozenset()  # the buffers read that are as large as the node
     depth: int = 0
     flat: bool = True  # whether every load is at the node's own flat position, or of a scalar
 
@@ -65,7 +65,7 @@ class Placement:
         self.overwritten = self._find_overwrites(program)
 
     def _tree(self, node: Node) -> _Tree:
-        return _Tree(loads=1) if storage_of(node) in self.stored else self._trees[node]
+        return _Tree(loads=frozenset([node])) if storage_of(node) in self.stored else self._trees[node]
 
     def _place(self, node: Node, readers: int) -> None:
         primitive = node.primitive
@@ -75,13 +75,11 @@ class Placement:
         if not isinstance(primitive, _INLINED) or is_library(node) or is_patch(node):
             self.stored.add(node)
             return
-        if isinstance(primitive, _VIEWS):
-            (source,) = node.inputs
-            tree = self._tree(source)
-            # Repeating would repeat the work; and an index cannot be taken apart cheaply after axes merge.
-            if tree.work if isinstance(primitive, Broadcast) else not tree.flat and _merges_axes(source, node):
-                self.stored.add(storage_of(source))
+        if isinstance(primitive, _VIEWS) and _must_store_input(node, self._tree(node.inputs[0])):
+            self.stored.add(storage_of(node.inputs[0]))
         parts = [self._tree(each) for each in set(node.inputs)]
+        if isinstance(primitive, Broadcast):
+            parts = [part._replace(work=0, loads=frozenset()) for part in parts]
         own = (
             0
             if isinstance(primitive, _VIEWS)
@@ -90,12 +88,12 @@ class Placement:
         flat = isinstance(primitive, (Elementwise, Cast, Reshape, Assume)) and all(part.flat for part in parts)
         tree = self._trees[node] = _Tree(
             work=own + sum(part.work for part in parts) if node.inputs else 0,
-            loads=0 if isinstance(primitive, Broadcast) else sum(part.loads for part in parts),
+            loads=frozenset(each for part in parts for each in part.loads),
             depth=1 + max((part.depth for part in parts), default=0),
             flat=flat or not node.inputs or (isinstance(primitive, Broadcast) and not solid(node.inputs[0].shape)),
         )
         # What is read more than once is worth computing again only while that is cheaper than memory.
-        affordable = _COSTLIEST if readers < 2 else (8, 3, 1, 0)[min(tree.loads, 3)]
+        affordable = _COSTLIEST if readers < 2 else (8, 3, 1, 0)[min(len(tree.loads), 3)]
         if tree.work > affordable or tree.depth > _DEEPEST:
             self.stored.add(storage_of(node))
 
@@ -141,8 +139,17 @@ def is_patch(node: Node) -> bool:
     return 2 * piece <= base or any(step != 1 for step in node.primitive.steps)
 
 
-def _merges_axes(source: Node, view: Node) -> bool:
-    def strides(node: Node) -> set[Dim]:
-        return {product(node.shape[position:]) for position in range(1, len(node.shape))} - {1, product(node.shape)}
+def _must_store_input(view: Node, tree: _Tree) -> bool:
+    """Whether reading through a view is so slow, for an input that is inlined, that a buffer is better."""
+    (source,) = view.inputs
+    if isinstance(view.primitive, Broadcast):
+        # Repeating an element repeats its work, unless that can be done once before the inner loops.
+        padded = (1,) * (len(view.shape) - len(source.shape)) + source.shape
+        repeated = [own == 1 for own, size in zip(padded, view.shape, strict=True) if size != 1]
+        return tree.work > (2 if repeated == sorted(repeated) else 0)
+    # Once axes have merged, taking an index apart again needs a division.
+    return isinstance(view.primitive, Reshape) and not tree.flat and not _strides(source) <= _strides(view)
 
-    return isinstance(view.primitive, Reshape) and not strides(source) <= strides(view)
+
+def _strides(node: Node) -> set[Dim]:
+    return {product(node.shape[position:]) for position in range(1, len(node.shape))} - {1, product(node.shape)}

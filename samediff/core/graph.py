@@ -205,8 +205,6 @@ class Graph:
             del self.by_name[variable.label]
             self.names.release(variable.label)
             self.changes += 1
-            if variable.isPlaceHolder():
-                self.edited()  # plans hold its name for their errors
         variable.label = name
 
     def unknown_size(self) -> Size:

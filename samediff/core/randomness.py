@@ -24,9 +24,8 @@ class Randomness:
         self.seed = int.from_bytes(os.urandom(8)) if seed is None else int(seed) % 2**64
         self.calls = self.initialisations = 0
 
-    def next_key(self) -> Array:
-        """The key for one run of a plan. The random ops hash it, so it only has to be distinct."""
-        self.calls += 1
+    def key(self) -> Array:
+        """The key for the next run of a plan. The random ops hash it, so it only has to be distinct."""
         return np.array((self.seed * 0xD1342543DE82EF95 + self.calls * 0xA24BAED4963EE407) % 2**64, np.uint64)
 
     def next_generator(self) -> np.random.Generator:

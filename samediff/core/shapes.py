@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import OutOfRangeError, SameDiffError, ShapeError
-from samediff.core.sizes import Atom, Dim, Shape, Size, never_negative, substitute, unknowns
+from samediff.core.sizes import Atom, Dim, Shape, Size, never_negative, product, substitute, terms_of, unknowns
 
 
 class LongShapeDescriptor(NamedTuple):
@@ -99,5 +99,7 @@ def equal_sizes(left: Dim, right: Dim) -> Requirement:
 
 
 def valid_shape(shape: Shape) -> list[Requirement]:
-    """The requirements that no size is negative."""
+    """The requirements that no size is negative. Raises if the elements could not be counted in a LONG."""
+    if any(abs(factor) >= 2**62 for size in (*shape, product(shape)) for _, factor in terms_of(size)):
+        raise ShapeError(f"the shape {shape_text(shape)} is too large: the limit is 2**62 elements")
     return [Requirement(size, ">=", 0, "the size {} is negative") for size in shape]

@@ -79,10 +79,10 @@ class Size:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + other * -1 if isinstance(other, _SIZE_TYPES) else NotImplemented
+        return self.__add__(other * -1) if isinstance(other, _SIZE_TYPES) else NotImplemented
 
     def __rsub__(self, other: Dim) -> Dim:
-        return (-self).__add__(other)
+        return self * -1 + other if isinstance(other, _SIZE_TYPES) else NotImplemented
 
     def __pow__(self, exponent: int) -> Dim:
         return product([self] * exponent) if isinstance(exponent, int) and exponent >= 0 else NotImplemented

@@ -80,6 +80,8 @@ class Expanded(DifferentialFunction):
 
     def _gradient_op(self, grads: Sequence[SDVariable | None], wanted: Sequence[bool]) -> list[SDVariable | None]:
         """Add one op that gives the wanted gradients, reading only what its formula needs."""
+        if not any(wanted):
+            return [None] * len(wanted)
         graph = self.sameDiff.graph
         offered = [*self.arguments, *self.results, *(grad for grad in grads if grad is not None)]
         key = (self.body(), tuple(grad is None for grad in grads), tuple(wanted))

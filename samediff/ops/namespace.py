@@ -86,7 +86,7 @@ def named(method: Callable[Concatenate[Any, P], R]) -> OpMethod[P, R]:
 
     @functools.wraps(method)
     def wrapper(self: Namespace, *args: Any, name: Any = None, **kwargs: Any) -> R:
-        if args and name is None and _is_name(args[0]):
+        if args and name is None and is_name(args[0]):
             name, args = args[0], args[1:]
         if name is None:
             return self.graph.atomically(method, self, *args, **kwargs)
@@ -95,7 +95,8 @@ def named(method: Callable[Concatenate[Any, P], R]) -> OpMethod[P, R]:
     return cast("OpMethod[P, R]", wrapper)
 
 
-def _is_name(value: object) -> bool:
+def is_name(value: object) -> bool:
+    """Whether an op would take `value`, as its first argument, for the name of its results."""
     if isinstance(value, (list, tuple)):
         return bool(value) and all(each is None or isinstance(each, str) for each in value)
     return value is None or isinstance(value, str)

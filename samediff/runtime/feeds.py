@@ -11,13 +11,19 @@ from samediff.core.dtypes import Array, as_array
 from samediff.core.errors import ShapeError
 from samediff.core.shapes import LongShapeDescriptor, shape_text
 from samediff.core.sizes import Atom, as_atom, substitute
+from samediff.core.variable import Variable
 
 
 class Slot(NamedTuple):
     """What one input of a plan must be like."""
 
-    name: str
+    variable: Variable | None  # None for the random key
     descriptor: LongShapeDescriptor
+
+    @property
+    def name(self) -> str:
+        """The variable's name, as it is now."""
+        return "the random key" if self.variable is None else self.variable.label
 
     def conform(self, value: Any) -> Array:
         """`value` as an array that a backend can read."""
@@ -41,14 +47,16 @@ def read_sizes(slots: Sequence[Slot], shapes: Sequence[tuple[int, ...]]) -> dict
     """The value of each unknown size. Raises if a shape does not fit its slot."""
     sizes: dict[Atom, int] = {}
     setters: dict[Atom, str] = {}
-    for (name, descriptor), shape in zip(slots, shapes, strict=True):
+    for slot, shape in zip(slots, shapes, strict=True):
+        name, descriptor = slot.name, slot.descriptor
         for declared, size in zip(descriptor.shape, shape, strict=False):
             atom = as_atom(declared)
             if atom and atom.kind == "symbol" and len(shape) == len(descriptor.shape):
                 setter = setters.setdefault(atom, name)
                 if sizes.setdefault(atom, size) != size:
                     raise ShapeError(f"the size {declared} is {sizes[atom]} in {setter!r} but {size} in {name!r}")
-    for (name, descriptor), shape in zip(slots, shapes, strict=True):
+    for slot, shape in zip(slots, shapes, strict=True):
+        name, descriptor = slot.name, slot.descriptor
         expected = [substitute(size, sizes) for size in descriptor.shape]
         if len(shape) != len(expected) or any(
             isinstance(a, int) and a != b for a, b in zip(expected, shape, strict=True)

@@ -77,10 +77,7 @@ class Plan:
         if missing:
             raise UnknownNameError(f"the result needs a value for {', '.join(missing)}; add it to the feed")
         program = widen(program) if in_double else program
-        self._slots = [
-            Slot("the random key" if source is None else source.label, node.descriptor)
-            for source, node in zip(sources, program.inputs, strict=True)
-        ]
+        self._slots = [Slot(source, node.descriptor) for source, node in zip(sources, program.inputs, strict=True)]
         self._require_sizes(program)
         # A checked plan draws the same numbers each time, so that its differences mean something.
         self._key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
@@ -110,26 +107,28 @@ class Plan:
                 )
 
     def __call__(self, feeds: Iterable[Any]) -> list[Array]:
-        if self._targets:
-            return self._update(feeds)
+        if self._targets or self._draws:
+            return self._call_with_state(feeds)
         with self.graph.lock:
-            if self._draws:
-                self._key.array = self.graph.randomness.next_key()
             arrays = [*feeds, *[cell.array for cell in self._cells]]
-        return self.executable.repeat(arrays, None) or self._check_and_run(arrays, None)
+        results = self.executable.repeat(arrays, None)
+        return self._check_and_run(arrays, None) if results is None else results
 
-    def _update(self, feeds: Iterable[Any]) -> list[Array]:
-        # Holding the lock throughout keeps other threads from reading an array that is being written over.
+    def _call_with_state(self, feeds: Iterable[Any]) -> list[Array]:
+        # With the lock held throughout, no thread reads an array that is being written over, or reuses a key.
         with self.graph.lock:
+            randomness = self.graph.randomness
             if self._draws:
-                self._key.array = self.graph.randomness.next_key()
+                self._key.array = randomness.key()
             arrays = [*feeds, *[cell.array for cell in self._cells]]
             # The cell is the one other holder.
             unseen = [pair for pair in self.executable.overwrites.items() if references(arrays, pair[1]) == ALONE + 1]
             into = {output: arrays[source] for output, source in unseen}
-            results = self.executable.repeat(arrays, into) or self._check_and_run(arrays, into)
+            results = self.executable.repeat(arrays, into)
+            results = self._check_and_run(arrays, into) if results is None else results
             for cell, array in zip(self._targets, results[self._results :], strict=True):
                 cell.array = array
+            randomness.calls += self._draws
         return results[: self._results]
 
     def _check_and_run(self, values: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array]:

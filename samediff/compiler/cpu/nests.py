@@ -192,7 +192,10 @@ class NestWriter(Elements):
 
         def turn(index: Integer, totals: list[Value], masks: Sequence[Value | None] = (None,) * unroll) -> list[Value]:
             # Of axes that share a loop, the innermost runs through all their values.
-            steps: list[dict[Atom, Integer]] = [dict.fromkeys(span, 0) | {axis: function.add(index, lanes * n)} for n in range(len(masks))]
+            steps = [
+                {each: function.add(index, lanes * n) if each == axis else 0 for each in span}
+                for n in range(len(masks))
+            ]
             inner = [point.moved(step, mask) for point in points for step, mask in zip(steps, masks, strict=True)]
             return self._open(axes[1:], inner, totals, body)
 

@@ -18,7 +18,7 @@ from samediff.core.sizes import Atom, Dim, atoms, ceil_divide, maximum, minimum,
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _SHARE_WORK = 16_000  # vector instructions that repay handing work to another thread
-_BLOCK_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 15
 _PRODUCT_BLOCK_BYTES = 1 << 19
 _PRODUCT_ROWS = 96  # enough to repay streaming the other input through the cache
 _PADDING = 64  # elements; keeps the memory of two shares off one cache line

@@ -1,0 +1,209 @@
+"""What the `cpu` backend promises beyond right values: fusion, few compilations, threads and memory."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from samediff import DataType, SameDiff, SameDiffError
+from samediff.compiler import cache
+
+
+@pytest.fixture
+def sd():
+    return SameDiff.create("cpu", seed=0)
+
+
+@pytest.fixture
+def compilations(caplog, monkeypatch, tmp_path):
+    """Counts the plans compiled since the test began, with a cache that was empty then."""
+    monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path))
+    caplog.set_level(logging.INFO, "samediff.compiler")
+    return lambda: sum("a plan" in record.message for record in caplog.records)
+
+
+def dense(sd):
+    x = sd.placeHolder("x", DataType.DOUBLE, "batch", 20)
+    w = sd.var("w", np.random.default_rng(0).normal(size=(20, 30)))
+    sd.math.tanh(x @ w).mean().markAsLoss()
+    return w.getArr()
+
+
+def test_a_hundred_batch_sizes_cost_one_compilation(sd, compilations):
+    w = dense(sd)
+    for batch in range(1, 3000, 30):
+        x = np.random.default_rng(batch).normal(size=(batch, 20))
+        expected = x.T @ (1 - np.tanh(x @ w) ** 2) / (batch * 30)
+        np.testing.assert_allclose(sd.calculateGradients({"x": x})["w"], expected, atol=1e-14)
+    assert compilations() == 1
+
+
+def fresh_gradient():
+    sd = SameDiff.create("cpu")
+    dense(sd)
+    return sd.calculateGradients({"x": np.ones((3, 20))})["w"]
+
+
+def test_an_equal_graph_comes_from_the_cache(compilations):
+    assert np.array_equal(fresh_gradient(), fresh_gradient())
+    assert compilations() == 1
+
+
+@pytest.mark.parametrize("damage", [lambda code: code[:-9], lambda code: code[:99] + b"\xff" * 9 + code[108:]])
+def test_damaged_code_is_compiled_again(compilations, tmp_path, damage):
+    expected = fresh_gradient()
+    for path in tmp_path.iterdir():
+        path.write_bytes(damage(path.read_bytes()))
+    assert np.array_equal(fresh_gradient(), expected)
+    assert compilations() == 2
+
+
+def test_a_cache_that_cannot_be_written_only_costs_compilations(compilations, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert np.array_equal(fresh_gradient(), fresh_gradient())
+    assert compilations() == 2
+
+
+def test_trimming_keeps_the_newest_code_and_other_files(monkeypatch, tmp_path):
+    monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path))
+    (tmp_path / "notes.txt").write_bytes(bytes(5000))
+    for age, key in enumerate("abc"):
+        cache.write(key, bytes(968))
+        os.utime(next(tmp_path.glob(f"{key}.*")), (1000 - age, 1000 - age))
+    cache.trim(tmp_path, 2500)
+    assert [cache.read(key) is not None for key in "abc"] == [True, True, False]
+    assert (tmp_path / "notes.txt").exists()
+
+
+def run_python(code, **environment):
+    result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_another_process_uses_the_cache_and_needs_no_compiler(tmp_path):
+    code = """if True:
+        import logging, numpy, samediff
+        logging.basicConfig(level="INFO")
+        sd = samediff.SameDiff.create("cpu")
+        x = sd.placeHolder("x", "float32", "rows", "columns")
+        print(sd.nn.softmax(x @ x.T).sum().eval({x: numpy.ones((300, 7))}).round())
+    """
+    runs = [run_python(code, SAMEDIFF_CACHE_DIR=str(tmp_path), PATH="", PYTHONHASHSEED=seed) for seed in "12"]
+    assert [run.stdout for run in runs] == ["300.0\n"] * 2
+    assert ["compiled" in run.stderr for run in runs] == [True, False]
+
+
+def test_importing_loads_no_heavy_library():
+    code = "import sys, samediff; print({'llvmlite', 'networkx', 'graphviz', 'pygraphviz'} & set(sys.modules))"
+    assert run_python(code).stdout == "set()\n"
+
+
+def test_softmax_and_its_gradient_are_one_kernel(sd):
+    x, weights = (sd.placeHolder(name, DataType.FLOAT, 2000, 512) for name in "xw")
+    (grad,) = sd.gradients(sd.nn.softmax(x) * weights, x)
+    outermost = [
+        line for line in sd.function([x, weights], grad).explain("loops").splitlines() if line.startswith("for")
+    ]
+    assert len(outermost) == 1 and outermost[0].startswith("for blocks")
+
+
+def test_equal_nests_are_compiled_once(sd):
+    def functions(layers):
+        y = x = sd.placeHolder(f"x{layers}", DataType.FLOAT, 16, 16)
+        for _ in range(layers):
+            y = sd.math.tanh(y @ x)
+        return sd.function([x], y).explain("llvm").count("define ")
+
+    assert functions(40) == functions(4)
+
+
+@pytest.mark.parametrize("threads", ["1", "2", "5"])
+@pytest.mark.parametrize("rows", [0, 1, 17, 4099])
+def test_any_number_of_threads_gives_the_result(sd, monkeypatch, threads, rows):
+    monkeypatch.setenv("SAMEDIFF_NUM_THREADS", threads)
+    x = sd.placeHolder("x", DataType.DOUBLE, "rows", 300)
+    function = sd.function([x], [x.sum(0), sd.math.exp(x).sum(1), x.T @ x, x.sum()])
+    value = np.random.default_rng(0).normal(size=(rows, 300))
+    first = function(value)
+    for actual, expected in zip(first, [value.sum(0), np.exp(value).sum(1), value.T @ value, value.sum()], strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-9)
+    assert all(np.array_equal(a, b) for _ in range(20) for a, b in zip(function(value), first, strict=True))
+
+
+@pytest.mark.parametrize("setting", ["0", "many", "-2"])
+def test_a_bad_thread_count_is_named(sd, monkeypatch, setting):
+    monkeypatch.setenv("SAMEDIFF_NUM_THREADS", setting)
+    with pytest.raises(SameDiffError, match="SAMEDIFF_NUM_THREADS"):
+        (sd.constant(1.0) + 1).eval()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("declared", [True, False])
+@pytest.mark.parametrize("turned", [(False, False), (True, False), (False, True)])
+def test_products_of_awkward_sizes(sd, dtype, declared, turned):
+    random = np.random.default_rng(1)
+    functions = {}
+    for sizes in [(2, 2, 2), (7, 65, 3), (50, 700, 131), (203, 19, 48), (5, 0, 4)]:
+        rows, depth, columns = sizes if declared else ("rows", "depth", "columns")
+        if (rows, depth, columns) not in functions:
+            shapes = [
+                shape[:: -1 if turn else 1]
+                for shape, turn in zip([(rows, depth), (depth, columns)], turned, strict=True)
+            ]
+            inputs = [
+                sd.placeHolder(f"{name}{len(functions)}", dtype, *shape)
+                for name, shape in zip("ab", shapes, strict=True)
+            ]
+            functions[rows, depth, columns] = sd.function(inputs, sd.mmul(*inputs, *turned))
+        a, b = (random.integers(-9, 9, shape).astype(dtype) for shape in (sizes[:2], sizes[1:]))
+        actual = functions[rows, depth, columns](a.T if turned[0] else a, b.T if turned[1] else b)
+        np.testing.assert_array_equal(actual, (a.astype(int) @ b.astype(int)).astype(dtype), strict=True)
+
+
+def test_large_results_are_never_overwritten_while_any_view_is_held(sd):
+    x = sd.placeHolder("x", DataType.DOUBLE)
+    function = sd.function([x], sd.broadcastTo(x, 100_000) * 2)
+    held = [[function(n), function(n)[5:], memoryview(function(n)), function(n).reshape(100, -1).T] for n in range(5)]
+    assert all((np.asarray(view) == 2 * n).all() for n, views in enumerate(held) for view in views)
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_an_update_is_in_place_unless_someone_holds_the_array(sd, size):
+    w = sd.var("w", np.ones(size))
+    step = sd.function([], [], updates={w: w * 2})
+    address = w.getArr().ctypes.data
+    step()
+    held = w.getArr()
+    assert held.ctypes.data == address
+    step()
+    assert (held == 2).all() and (w.getArr() == 4).all()
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda a, b: (b, a),
+        lambda a, b: (a[::-1], b + a),
+        lambda a, b: (a.T + b, a @ b),
+        lambda a, b: (a - a.sum(0), b * a),
+    ],
+)
+@pytest.mark.parametrize("size", [5, 300])
+def test_updates_that_read_each_other_see_the_old_values(sd, update, size):
+    old = np.random.default_rng(0).normal(size=(2, size, size))
+    a, b = sd.var("a", old[0]), sd.var("b", old[1])
+    step = sd.function([], [], updates=dict(zip((a, b), update(a, b), strict=True)))
+    step(), step()
+    np.testing.assert_allclose([a.getArr(), b.getArr()], update(*update(*old)), atol=1e-9)
+
+
+def test_an_unknown_stage_lists_the_known_ones(sd):
+    function = sd.function([], sd.constant(np.ones(3)) + 1)
+    assert "main" in function.explain("assembly")
+    with pytest.raises(SameDiffError, match="program, loops, llvm, assembly"):
+        function.explain("bytecode")

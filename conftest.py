@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from samediff import DataType, SameDiff
+from samediff import DataType, InvokeParams, SameDiff
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,4 +25,4 @@ def sd(backend):
 
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):
-    doctest_namespace.update(np=np, DataType=DataType, sd=SameDiff.create(seed=0))
+    doctest_namespace.update(np=np, DataType=DataType, InvokeParams=InvokeParams, sd=SameDiff.create(seed=0))

@@ -21,6 +21,8 @@ from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Size
 from samediff.differentiating import OutAndGrad
 from samediff.ops.composite import Composite
+from samediff.ops.control.functions import InvokeParams, LoopParams
+from samediff.ops.control.tensor_array import TensorArray
 from samediff.ops.loss import LossReduce
 from samediff.runtime.function import Function
 from samediff.samediff import SameDiff
@@ -52,7 +54,9 @@ __all__ = [
     "GradientCheckError",
     "GraphError",
     "IdentityInitScheme",
+    "InvokeParams",
     "LongShapeDescriptor",
+    "LoopParams",
     "LossReduce",
     "NameScope",
     "NoOpNameFoundException",
@@ -68,6 +72,7 @@ __all__ = [
     "SameDiffError",
     "ShapeError",
     "Size",
+    "TensorArray",
     "UniformInitScheme",
     "UnknownNameError",
     "VariableType",

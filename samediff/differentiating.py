@@ -153,7 +153,11 @@ class Differentiating(Running):
     def getFunction(self, name: str) -> SameDiff | None:
         """The graph stored under that name, or None. `"grad"` is brought up to date first."""
         with self.graph.lock:
-            return self._gradient_graph().sd if name == "grad" and self.hasGradientFunction() else None
+            return (
+                self._gradient_graph().sd
+                if name == "grad" and self.hasGradientFunction()
+                else self.graph.functions.get(name)
+            )
 
     def grad(self, variable: SDVariable | str) -> SDVariable:
         """The gradient of the loss as a variable of the graph named `"grad"`, which this builds if need be."""

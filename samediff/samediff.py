@@ -7,11 +7,13 @@ import os
 from functools import cached_property
 from typing import Any, Self
 
+from samediff.autodiff.derivatives import Derivatives
 from samediff.building import Building
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.differentiating import Differentiating
 from samediff.ops.base import SDBaseOps
+from samediff.ops.control import SDControl
 from samediff.ops.loss import SDLoss
 from samediff.ops.math import SDMath
 from samediff.ops.nn import SDNN
@@ -21,7 +23,7 @@ from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Building, Differentiating, Showing, SDBaseOps):
+class SameDiff(Building, Differentiating, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:

@@ -56,12 +56,18 @@ def _fitted(graph: Graph, grad: SDVariable, variable: SDVariable) -> SDVariable:
     return grad if grad.descriptor == variable.descriptor else graph.owner._sum_to(grad, variable)
 
 
+def require_floats(variables: list[SDVariable]) -> list[SDVariable]:
+    """The variables, if they can be differentiated."""
+    for variable in variables:
+        if not variable.dataType().is_float:
+            raise DataTypeError(f"{variable.describe()} is not a float, so it cannot be differentiated")
+    return variables
+
+
 @paused_collector()
 def gradients(graph: Graph, losses: Sequence[SDVariable], wrt: Sequence[SDVariable]) -> dict[SDVariable, SDVariable]:
     """The gradients of the sum of `losses`: for each of `wrt` (zeros where no path exists) and all between."""
-    for variable in (*losses, *wrt):
-        if not variable.dataType().is_float:
-            raise DataTypeError(f"{variable.describe()} is not a float, so it cannot be differentiated")
+    require_floats([*losses, *wrt])
     sd, outer = graph.owner, graph.differentiating
 
     def as_gradient_of(op: DifferentialFunction | None) -> None:

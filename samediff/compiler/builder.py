@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from samediff.compiler.control import Control
 from samediff.compiler.program import Input, Item, Node, Origin, Program
 from samediff.compiler.simplify import simplify
 from samediff.core.dtypes import DataType
@@ -18,10 +19,10 @@ from samediff.ops.primitives.sources import Literal
 class Builder:
     """A program under construction."""
 
-    def __init__(self) -> None:
+    def __init__(self, requirements: Mapping[Requirement, Origin] | None = None) -> None:
         self.inputs: list[Node] = []
         self.nodes: list[Node] = []
-        self.requirements: dict[Requirement, Origin] = {}
+        self.requirements = dict(requirements or {})
         self.origin: Origin = None
         self._known: dict[Hashable, Node] = {}
 
@@ -47,6 +48,25 @@ class Builder:
         """The results of a node that has several."""
         return [self.add(Item(position, *each), node) for position, each in enumerate(descriptors)]
 
+    def control(self, control: Control, inputs: Sequence[Node]) -> list[Node]:
+        """The results of a loop or a branch."""
+        return self.items(self.add(control, *inputs), control.results())
+
+    def copy(
+        self, nodes: Iterable[Node], copies: dict[Node, Any], rewrite: Callable[[Node, list[Any]], Any] | None = None
+    ) -> None:
+        """Add nodes of another program, reading from `copies` and entering them there.
+
+        `rewrite(node, inputs)` adds what stands for one. For a node with several results it may give a dict of them.
+        """
+        for node in nodes:
+            self.origin = node.origin
+            inputs: list[Any] = [copies.get(each) for each in node.inputs]
+            if isinstance(node.primitive, Item) and isinstance(inputs[0], dict):
+                copies[node] = inputs[0][node.primitive.position]
+            else:
+                copies[node] = rewrite(node, inputs) if rewrite else self.add(node.primitive, *inputs)
+
     def full(self, shape: Shape, value: Any, dtype: DataType) -> Node:
         """One number in every element."""
         return self.add(Broadcast(shape), self.add(Literal.of(value, dtype)))
@@ -63,11 +83,15 @@ class Builder:
 
 
 def rebuild(program: Program, change: Callable[[Any], Primitive]) -> Program:
-    """`program` with each primitive, those of its inputs too, passed through `change`."""
-    builder = Builder()
-    builder.requirements = program.requirements
+    """`program` with each primitive passed through `change`, those of its inputs and nested programs too."""
+    builder = Builder(program.requirements)
     copies = {node: builder.input(change(node.primitive).infer()) for node in program.inputs}
-    for node in program.nodes:
-        builder.origin = node.origin
-        copies[node] = builder.add(change(node.primitive), *[copies[each] for each in node.inputs])
+
+    def rewrite(node: Node, inputs: list[Node]) -> Node:
+        primitive = change(node.primitive)
+        if isinstance(primitive, Control):
+            primitive = primitive.changed(lambda inner: rebuild(inner, change))
+        return builder.add(primitive, *inputs)
+
+    builder.copy(program.nodes, copies, rewrite)
     return builder.finish([copies[node] for node in program.outputs])

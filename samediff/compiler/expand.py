@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from samediff.compiler.builder import Builder
+from samediff.compiler.control import Branch, Control, Loop, measured_within
 from samediff.compiler.program import Call, Node, Program
 from samediff.core.body import Body, ops_behind
 from samediff.core.dtypes import DataType
 from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import LongShapeDescriptor
+from samediff.core.sizes import unknowns
 from samediff.ops.composite import Expanded
+from samediff.ops.control.nodes import Cond, Scan, While
 from samediff.ops.primitives.base import Apply
 from samediff.ops.primitives.sources import Literal, RandomKey, Training
 
@@ -28,7 +31,7 @@ def expand(
 
     The inputs are `fed`, then the stored variables and placeholders that it reads; None is the random key.
     """
-    expansion = _Expansion(fed, training)
+    expansion = _Expansion(fed, training, {})
     values = dict(zip(fed, expansion.builder.inputs, strict=True))
     expansion.run(ops_behind(outputs, values), values, top=True)
     program = expansion.builder.finish([expansion.value_of(output, values) for output in outputs])
@@ -36,8 +39,11 @@ def expand(
 
 
 class _Expansion:
-    def __init__(self, fed: Sequence[SDVariable], training: bool) -> None:
+    def __init__(
+        self, fed: Sequence[SDVariable], training: bool, controls: dict[Hashable, tuple[Control, bool]]
+    ) -> None:
         self.builder = Builder()
+        self.controls = controls
         self.training = training
         self.sources: dict[SDVariable | None, Node] = {}
         for variable in fed:
@@ -67,9 +73,9 @@ class _Expansion:
             for result, node in zip(op.results, self.apply(op, inputs), strict=True):
                 values.setdefault(result, node)
 
-    def call(self, body: Body, inputs: Sequence[Node]) -> list[Node]:
+    def call(self, body: Body, inputs: Sequence[Node], top: bool = False) -> list[Node]:
         values = dict(zip(body.inputs, inputs, strict=True))
-        self.run(body.ops, values)
+        self.run(body.ops, values, top)
         return [self.value_of(result, values) for result in body.results]
 
     def apply(self, op: DifferentialFunction, inputs: list[Node]) -> list[Node]:
@@ -80,6 +86,9 @@ class _Expansion:
             return [self.source(None) if isinstance(op.primitive, RandomKey) else builder.add(op.primitive, *inputs)]
         if isinstance(op, Expanded):
             return self.call(op.body(), inputs)
+        if isinstance(op, (Scan, While, Cond)):
+            control, draws = self.control(op)
+            return builder.control(control, [*inputs, self.source(None)] if draws else inputs)
         descriptors = [result.descriptor for result in op.results]
         sizes = tuple(size for each in descriptors for size in each.shape)
         ranks, dtypes = (
@@ -87,3 +96,32 @@ class _Expansion:
             tuple(each.dataType for each in descriptors),
         )
         return builder.items(builder.add(Call(op.kernel_owner(), sizes, ranks, dtypes), *inputs), descriptors)
+
+    def control(self, op: Scan | While | Cond) -> tuple[Control, bool]:
+        """The primitive for an op, and whether it takes the random key as a last input.
+
+        Copies of an op get the same primitive, so that the loop which a gradient repeats is merged with the first.
+        """
+        bodies = (op.then, op.otherwise) if isinstance(op, Cond) else (op.body,)
+        settings = (op.carries, op.sequences, op.length, op.reverse, op.mapped) if isinstance(op, Scan) else ()
+        if (bodies, settings) not in self.controls:
+            inner = [_Expansion(body.inputs, self.training, self.controls) for body in bodies]
+            outputs = []
+            for expansion, body in zip(inner, bodies, strict=True):
+                expansion.builder.origin = self.builder.origin
+                outputs.append(expansion.call(body, expansion.builder.inputs, top=True))
+                # A branch's conditions on sizes hold only if it is taken. A loop's are checked outside, where they can be.
+                for requirement in body.requirements:
+                    expansion.builder.requirements.setdefault(requirement, self.builder.origin)
+            draws = any(expansion.sources for expansion in inner)
+            for expansion in inner if draws else ():
+                expansion.source(None)
+            programs = tuple(expansion.builder.finish(each) for expansion, each in zip(inner, outputs, strict=True))
+            if isinstance(op, Cond):
+                self.controls[bodies, settings] = Branch(programs), draws
+            else:
+                local = measured_within(programs[0])
+                kept = programs[0].requirements.items()
+                programs[0].requirements = {r: at for r, at in kept if local & (unknowns(r.left) | unknowns(r.right))}
+                self.controls[bodies, settings] = Loop(programs, *settings or (len(op.results),)), draws
+        return self.controls[bodies, settings]

@@ -36,6 +36,7 @@ class Expr:
 
     - `const`, `index`, `load`, `inside`: the number, size, `Access` or guards in `detail`;
     - `cast`, as the primitive; `truncate`, a cast of a float that is known to fit; `bitcast`;
+    - `accumulate`: an addition onto a total, where the sign of a zero does not matter;
     - `fma`: `a * b + c`, rounded once where the target can;
     - `libm`: the C library's function `detail`; `patch`: `args[1]`, but where `args[0]` holds that function.
     """

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from samediff.compiler.expressions import Access, Buffer
-from samediff.compiler.statements import Library, Statement, Step, Store, extent
+from samediff.compiler.statements import Sizing, Statement, Step, Store, extent
 from samediff.core.sizes import Atom, Dim, linear_in, unknowns
 
 S = TypeVar("S", bound=Statement)
@@ -67,14 +67,9 @@ def kernels(statements: Sequence[Statement]) -> Iterator[list[Store] | Step]:
     segment: list[Statement] = []
     for statement in statements:
         segment.append(statement)
-        # Nothing may pass a step that finds out a size.
-        barrier = isinstance(statement, Library) and statement.node.primitive.measures
-        if barrier or statement is statements[-1]:
-            for part in (
-                [*_partition(segment[:-1], rows, by_row), segment[-1:]]
-                if barrier
-                else _partition(segment, rows, by_row)
-            ):
+        if isinstance(statement, Sizing) or statement is statements[-1]:
+            barrier = [segment.pop()] if isinstance(statement, Sizing) else []
+            for part in [*_partition(segment, rows, by_row), *([barrier] if barrier else [])]:
                 yield part[0] if isinstance(part[0], Step) else [each for each in part if isinstance(each, Store)]
             segment = []
 

@@ -1,37 +1,44 @@
-"""From a program to statements. Each value becomes an expression of its index; moving it is index arithmetic."""
+"""From a program to statements: the stores and steps that fill the buffer of each node that has one."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from samediff.compiler.control import Branch, Loop, measured_within
+from samediff.compiler.elements import Elements, flatten, strided
 from samediff.compiler.expressions import (
     Access,
     Buffer,
     Expr,
-    constant,
     guarded,
     index_value,
     load,
-    open_guards,
     select,
     walk,
 )
 from samediff.compiler.placement import Placement, is_library, is_patch, storage_of
-from samediff.compiler.program import Item, Node, Program, Several
-from samediff.compiler.simplify import solid
-from samediff.compiler.statements import Library, Product, Statement, Store, box, estimate, extent
+from samediff.compiler.program import Item, Node, Program
+from samediff.compiler.statements import (
+    Choose,
+    Library,
+    Product,
+    Repeat,
+    Scope,
+    Sizing,
+    Statement,
+    Store,
+    box,
+    estimate,
+    extent,
+)
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import without
-from samediff.core.sizes import Atom, Dim, Shape, as_atom, linear_in, product
-from samediff.ops.primitives.elementwise import Cast, Elementwise
-from samediff.ops.primitives.indexed import Check, Gather, Scatter
-from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update, inverse
+from samediff.core.sizes import Atom, Dim, Shape, as_atom, linear_in, product, unknowns
+from samediff.ops.primitives.indexed import Check, Scatter
+from samediff.ops.primitives.movement import Concat, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
-from samediff.ops.primitives.sources import Iota, Literal, SizeValue
-
-Guards = tuple[Dim, ...]
+from samediff.ops.primitives.sources import Literal, Measure
 
 
 class Lowered(NamedTuple):
@@ -44,25 +51,8 @@ class Lowered(NamedTuple):
 
 def lower(program: Program) -> Lowered:
     """The statements of a program, in an order in which they can run."""
-    return _Lowering(program).lowered
-
-
-@lru_cache(maxsize=1 << 12)
-def flatten(index: Shape, shape: Shape) -> Dim:
-    """The position of an element in C order."""
-    position: Dim = 0
-    for coordinate, size in zip(index, shape, strict=True):
-        position = position * size + coordinate
-    return position
-
-
-def _unflatten(position: Dim, shape: Shape) -> Shape:
-    index = []
-    for number, size in enumerate(shape):
-        stride = product(shape[number + 1 :])
-        index.append(0 if size == 1 else position // stride)
-        position = position - index[-1] * stride
-    return tuple(index)
+    inputs, outputs = ([_argument(node) for node in nodes] for nodes in (program.inputs, program.outputs))
+    return Lowered(inputs, _Lowering(Scope(program, frozenset()), inputs, outputs).statements, outputs)
 
 
 def _atoms(index: Sequence[Dim]) -> tuple[Atom, ...]:
@@ -73,34 +63,36 @@ def _argument(node: Node) -> Buffer:
     return Buffer(node.dtype, product(node.shape), "argument")
 
 
-class _Lowering:
-    def __init__(self, program: Program) -> None:
-        self.placement = Placement(program)
+class _Lowering(Elements):
+    """In the body of a loop, the first `carries` inputs are also the first outputs."""
+
+    def __init__(self, scope: Scope, inputs: Sequence[Buffer], outputs: Sequence[Buffer], carries: int = 0) -> None:
+        program = scope.program
+        super().__init__(dict(zip(program.inputs, inputs, strict=True)))
+        self.scope, self.placement = scope, Placement(program, carries)
         self.statements: list[Statement] = []
-        self.buffers = {node: _argument(node) for node in program.inputs}
-        self._values: dict[tuple[Node, Shape, Guards], Expr] = {}
-        self._steps: dict[Node, Library] = {}
+        self._items = program.items()
         self._homes: dict[Node, Buffer] = {}
-        outputs = [_argument(node) for node in program.outputs]
-        for node, buffer in zip(program.outputs, outputs, strict=True):
+        results = list(zip(program.outputs, outputs, strict=True))
+        for node, buffer in results[carries:]:
             self._house(storage_of(node), buffer)
         for node in program.nodes:
-            if node in self.placement.stored:
-                self._values.clear()
+            if node in self.placement.stored and node not in self.buffers:
+                self.known.clear()
                 self._store(node)
-        for node, buffer in zip(program.outputs, outputs, strict=True):
-            if self.buffer(node) is not buffer:
-                self._copy(buffer, self.buffer(node))
-        self.lowered = Lowered([self.buffers[node] for node in program.inputs], self.statements, outputs)
+        sources = [self.buffer(node) for node in program.outputs]
+        for position, (node, buffer) in enumerate(results[:carries]):
+            # Carries that change places must all be read before any is written.
+            if sources[position] is not buffer and sources[position] in inputs[:carries]:
+                sources[position] = self._temporary(node)
+        for position in (*range(carries, len(results)), *range(carries)):
+            self._copy(outputs[position], sources[position], program.outputs[position].shape)
 
     def _house(self, node: Node, output: Buffer) -> None:
         """Have an output computed in the caller's array, from the first of a chain of updates on."""
         while node in self.placement.overwritten:
             node = self.placement.overwritten[node]
         self._homes.setdefault(node, output)
-
-    def buffer(self, node: Node) -> Buffer:
-        return self.buffers[storage_of(node)]
 
     def _allocate(self, node: Node) -> Buffer:
         buffer = self.buffers[node] = self._homes.get(node) or Buffer(node.dtype, product(node.shape))
@@ -110,9 +102,9 @@ class _Lowering:
         if 0 not in map(extent, axes):
             self.statements.append(Store(axes, target, value, **settings))
 
-    def _copy(self, target: Buffer, source: Buffer) -> None:
-        axes, (position,) = box((target.size,))
-        self._emit(axes, Access(target, position), load(Access(source, position)))
+    def _copy(self, target: Buffer, source: Buffer, shape: Shape) -> None:
+        if target is not source:
+            self._fill(target, shape, lambda index: load(Access(source, flatten(index, shape))))
 
     def _fill(self, buffer: Buffer, shape: Shape, value: Callable[[Shape], Expr]) -> None:
         axes, index = box(shape)
@@ -124,91 +116,70 @@ class _Lowering:
         self._fill(buffer, node.shape, lambda index: self.value(node, index))
         return buffer
 
-    # The value of one element.
-
-    def value(self, node: Node, index: Shape, guards: Guards = ()) -> Expr:
-        key = (node, index, guards)
-        if key not in self._values:
-            if isinstance(node.primitive, Literal) and not solid(node.shape):
-                self._values[key] = constant(node.primitive.compute().item(), node.dtype)
-            elif storage_of(node) in self.buffers:
-                self._values[key] = load(Access(self.buffer(node), flatten(index, node.shape), guards))
-            else:
-                self._values[key] = self._compute(node, index, guards)
-        return self._values[key]
-
-    def _compute(self, node: Node, index: Shape, guards: Guards = ()) -> Expr:
-        primitive = node.primitive
-        if isinstance(primitive, (Elementwise, Cast)):
-            return Expr(primitive.name(), node.dtype, tuple([self.value(x, index, guards) for x in node.inputs]))
-        if isinstance(primitive, (Iota, SizeValue)):
-            return index_value(primitive.size if isinstance(primitive, SizeValue) else index[0])
-        if isinstance(primitive, Update):
-            return self._updated(primitive, node, index, guards)
-        if isinstance(primitive, Gather):
-            return load(
-                self._indexed(
-                    self.buffer(node.inputs[0]), primitive.axes, node.inputs[0].shape, node.inputs[1:], index, guards
-                )
-            )
-        (source,) = node.inputs
-        return self.value(source, _source_index(node, source.shape, index), guards)
-
-    def _updated(self, primitive: Update, node: Node, index: Shape, guards: Guards) -> Expr:
-        base, piece = node.inputs
-        inner = tuple(coordinate - start for coordinate, start in zip(index, primitive.starts, strict=True))
-        inside = open_guards((*inner, *(size - 1 - at for size, at in zip(piece.shape, inner, strict=True))))
-        old = self.value(base, index, guards)
-        if inside is None:
-            return old
-        new = self.value(piece, inner, guards + inside)
-        return guarded(
-            inside, new if primitive.mode == "set" or (old.op == "const" and old.detail == 0) else old + new, old
-        )
-
-    def _indexed(
-        self, buffer: Buffer, axes: Sequence[int], shape: Shape, indices: Sequence[Node], index: Shape, guards: Guards
-    ) -> Access:
-        """Where a gather reads, or a scatter writes, for one index of the gathered shape."""
-        split = len(indices[0].shape)
-        offsets = [
-            self.value(node, index[:split], guards) * index_value(product(shape[axis + 1 :]))
-            for axis, node in zip(axes, indices, strict=True)
-        ]
-        rest = iter(index[split:])
-        position = flatten(tuple(0 if axis in axes else next(rest) for axis in range(len(shape))), shape)
-        return Access(buffer, position, guards, sum(offsets[1:], offsets[0]))
-
-    # The statements for a node that has a buffer.
-
     def _store(self, node: Node) -> None:
         primitive = node.primitive
         if isinstance(primitive, Literal):
             self.buffers[node] = Buffer(node.dtype, product(node.shape), "literal", primitive.compute())
-        elif is_library(node):
-            self._library(node)
-        elif type(primitive) in _STORES:
-            _STORES[type(primitive)](self, primitive, node)
+        elif isinstance(primitive, (Loop, Branch, Measure)) or not is_library(node):
+            _STORES.get(type(primitive), _Lowering._elementwise)(self, primitive, node)
         else:
-            self._elementwise(node)
+            self._library(node)
 
-    def _elementwise(self, node: Node) -> None:
-        self._fill(self._allocate(node), node.shape, lambda index: self._compute(node, index))
+    def _elementwise(self, primitive: object, node: Node) -> None:
+        self._fill(self._allocate(node), node.shape, lambda index: self.compute(node, index))
 
     def _library(self, node: Node) -> None:
-        primitive = node.primitive
-        if isinstance(primitive, Item):
-            step = self._steps[node.inputs[0]]
-            step.outputs, step.items = [*step.outputs, self._allocate(node)], [*step.items, primitive.position]
-            return
         inputs = [self.buffer(each) for each in node.inputs]
-        if isinstance(primitive, Check):
+        if isinstance(node.primitive, Check):
             # Counting the value as written makes its readers wait for the check.
-            step = Library(inputs, inputs[:1], node, unless=inputs[1])
-        else:
-            step = Library(inputs, [] if isinstance(primitive, Several) else [self._allocate(node)], node)
-        self._steps[node] = step
-        self.statements.append(step)
+            self.statements.append(Library(inputs, inputs[:1], self.scope, node, unless=inputs[1]))
+            return
+        items = self._results(node)
+        outputs = [self._allocate(each) for each in items.values() or [node]]
+        self.statements.append(Library(inputs, outputs, self.scope, node, items=list(items)))
+
+    def _results(self, node: Node) -> dict[int, Node]:
+        return {each.primitive.position: each for each in self._items.get(node, ()) if isinstance(each.primitive, Item)}
+
+    def _measure(self, primitive: Measure, node: Node) -> None:
+        self.scope = self.scope._replace(measured=self.scope.measured | {primitive.atom})
+        self.statements.append(Sizing([self.buffer(node)], [], self.scope, node, primitive.atom))
+
+    def _outputs(self, control: Loop | Branch, node: Node) -> list[Buffer]:
+        items, buffers = self._results(node), []
+        for position, (shape, dtype) in enumerate(control.results()):
+            item = items.get(position)
+            if item in self.placement.overwritten:
+                self.buffers[item] = self.buffer(self.placement.overwritten[item])
+            buffers.append(self.buffers.get(item) or self._allocate(item) if item else Buffer(dtype, product(shape)))
+        return buffers
+
+    def _branch(self, branch: Branch, node: Node) -> None:
+        inputs, outputs = [self.buffer(each) for each in node.inputs], self._outputs(branch, node)
+        bodies = []
+        for program in branch.programs:
+            scope, later = self.scope._replace(program=program), measured_within(program) - self.scope.measured
+            ready = [
+                each for each in program.requirements if later.isdisjoint(unknowns(each.left) | unknowns(each.right))
+            ]
+            checks = [Sizing([], [], scope, requirements=ready)] if ready else []
+            bodies.append([*checks, *_Lowering(scope, inputs[1:], outputs).statements])
+        self.statements.append(Choose(inputs, outputs, bodies))
+
+    def _loop(self, loop: Loop, node: Node) -> None:
+        body, carries, split = loop.body, loop.carries, loop.carries + loop.sequences
+        inputs, outputs = [self.buffer(each) for each in node.inputs], self._outputs(loop, node)
+        for state, first, formal in zip(outputs[:carries], inputs, body.inputs, strict=False):
+            self._copy(state, first, formal.shape)
+        read, written = (
+            [_argument(each) for each in part] for part in (body.inputs[carries:split], body.outputs[carries:])
+        )
+        states, scope = outputs[:carries], self.scope._replace(program=body)
+        statements = _Lowering(scope, states + read + inputs[split:], states + written, carries).statements
+        slices = list(zip(read + written, inputs[carries:split] + outputs[carries:], strict=True))
+        self.statements.append(
+            Repeat(states + inputs[carries:], outputs, [statements], loop.length, loop.reverse, slices)
+        )
 
     def _reduce_into(
         self,
@@ -280,19 +251,21 @@ class _Lowering:
                 # An operand that reads the buffer must not see it half overwritten.
                 key = (operand, index[: len(operand.shape)], ())
                 if any(each.op == "load" and each.detail.buffer is buffer for each in walk(self.value(*key))):
-                    self._values[key] = load(Access(self._temporary(operand), flatten(key[1], operand.shape)))
+                    self.known[key] = load(Access(self._temporary(operand), flatten(key[1], operand.shape)))
         elif isinstance(primitive, Update) and not is_patch(node):
-            return self._elementwise(node)
+            return self._elementwise(primitive, node)
         else:
             buffer = self._allocate(node)
             self._fill(buffer, node.shape, lambda at: self.value(base, at))
         if isinstance(primitive, Update):
-            target = Access(buffer, flatten(_strided(primitive, index), node.shape))
+            target = Access(buffer, flatten(strided(primitive, index), node.shape))
         else:
-            target = self._indexed(buffer, primitive.axes, node.shape, indices, index, ())
+            target = self.indexed(buffer, primitive.axes, node.shape, indices, index, ())
         value = self.value(piece, index)
         ordered = _atoms(index[: len(indices[0].shape)]) if indices else ()
-        self._emit(axes, target, value if primitive.mode == "set" else load(target) + value, ordered=ordered)
+        self._emit(
+            axes, target, value if primitive.mode == "set" else load(target).apply("accumulate", value), ordered=ordered
+        )
 
     def _matmul(self, primitive: MatMul, node: Node) -> None:
         left, right = node.inputs
@@ -309,6 +282,8 @@ class _Lowering:
             return second.apply("chain", first) if primitive.guard else first.apply("chain", second)
 
         axes, index = box(shape)
+        if shape[-1] == 1:
+            return self._fill(target, node.shape, lambda at: term(*factors((*at, 0))))
         if 1 in node.shape[-2:] or not node.dtype.is_float:
             # With a vector, walk the matrix in the order of its memory, as statements beside this one will.
             matrix = factors(index)[node.shape[-2] == 1]
@@ -336,29 +311,10 @@ _STORES: dict[type, Callable[..., None]] = {
     Update: _Lowering._update,
     Scatter: _Lowering._update,
     MatMul: _Lowering._matmul,
+    Measure: _Lowering._measure,
+    Branch: _Lowering._branch,
+    Loop: _Lowering._loop,
 }
-
-
-def _strided(window: Slice | Update, index: Shape) -> Shape:
-    return tuple(start + step * at for start, step, at in zip(window.starts, window.steps, index, strict=True))
-
-
-def _source_index(view: Node, shape: Shape, index: Shape) -> Shape:
-    """Which element of its input, which has `shape`, a movement primitive takes."""
-    primitive = view.primitive
-    if isinstance(primitive, Broadcast):
-        return tuple(0 if size == 1 else at for size, at in zip(shape, index[len(index) - len(shape) :], strict=True))
-    if isinstance(primitive, Transpose):
-        return tuple(index[axis] for axis in inverse(primitive.order))
-    if isinstance(primitive, Slice):
-        return _strided(primitive, index)
-    if isinstance(primitive, Assume):
-        return index
-    assert isinstance(primitive, Reshape)
-    if solid(shape) != solid(view.shape):
-        return _unflatten(flatten(index, view.shape), shape)
-    coordinates = (at for at, size in zip(index, view.shape, strict=True) if size != 1)
-    return tuple(0 if size == 1 else next(coordinates) for size in shape)
 
 
 def _stride(value: Expr, coordinate: Dim) -> int:

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from samediff.compiler.builder import rebuild
+from samediff.compiler.control import Control
+from samediff.compiler.hoisting import hoist
 from samediff.compiler.program import Call, Given, Program
+from samediff.compiler.pruning import prune
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import common_size, substitute_shape
 from samediff.core.sizes import Atom, Dim, as_atom, substitute, unknowns
@@ -51,4 +54,9 @@ def widen(program: Program) -> Program:
     return rebuild(program, change)
 
 
-PASSES: list[Callable[[Program], Program]] = [unify_sizes]
+def optimize_control(program: Program) -> Program:
+    """Cut loops and branches down to what is needed, and move work out of loops."""
+    return prune(hoist(prune(program))) if any(isinstance(n.primitive, Control) for n in program.nodes) else program
+
+
+PASSES: list[Callable[[Program], Program]] = [unify_sizes, optimize_control]

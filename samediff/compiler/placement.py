@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from samediff.compiler.program import Input, Node, Program
+from samediff.compiler.control import Loop
+from samediff.compiler.program import Input, Item, Node, Program
 from samediff.compiler.simplify import solid
 from samediff.compiler.statements import cost_of, estimate
 from samediff.core.dtypes import DataType
@@ -14,7 +15,7 @@ from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce
-from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
 
 _VIEWS = (Reshape, Assume, Transpose, Slice, Broadcast)
 _INLINED = (*_VIEWS, Elementwise, Cast, Gather, Update, Iota, SizeValue)
@@ -35,7 +36,7 @@ def is_library(node: Node) -> bool:
 
 def storage_of(node: Node) -> Node:
     """The node whose buffer holds the elements of `node`, in the same order, once that has one."""
-    while isinstance(node.primitive, (Reshape, Assume, Check)):
+    while isinstance(node.primitive, (Reshape, Assume, Check, Measure)):
         node = node.inputs[0]
     return node
 
@@ -50,9 +51,12 @@ class _Tree(NamedTuple):
 
 
 class Placement:
-    """`stored` holds the nodes with a buffer; `overwritten` maps an update to the node whose buffer it takes."""
+    """`stored` holds the nodes with a buffer; `overwritten` maps a node to another, whose buffer it takes.
 
-    def __init__(self, program: Program) -> None:
+    The first `carries` inputs of the program belong to its loop, and so may be overwritten too.
+    """
+
+    def __init__(self, program: Program, carries: int) -> None:
         self.stored: set[Node] = {*program.inputs, *map(storage_of, program.outputs)}
         readers: Counter[Node] = Counter()
         for node in program.nodes:
@@ -62,7 +66,7 @@ class Placement:
         self._trees: dict[Node, _Tree] = {}
         for node in program.nodes:
             self._place(node, readers[node])
-        self.overwritten = self._find_overwrites(program)
+        self.overwritten = self._find_overwrites(program, set(program.inputs[:carries]))
 
     def _tree(self, node: Node) -> _Tree:
         return _Tree(loads=frozenset([node])) if storage_of(node) in self.stored else self._trees[node]
@@ -97,23 +101,38 @@ class Placement:
         if tree.work > affordable or tree.depth > _DEEPEST:
             self.stored.add(storage_of(node))
 
-    def _find_overwrites(self, program: Program) -> dict[Node, Node]:
+    def _find_overwrites(self, program: Program, carries: set[Node]) -> dict[Node, Node]:
+        positions = {node: position for position, node in enumerate(program.nodes)}
         last_read = {storage_of(node): len(program.nodes) for node in program.outputs}
-        updates = {}
-        for position, node in reversed(list(enumerate(program.nodes))):
+        for node, position in reversed(positions.items()):
             # An inlined node, or another name for a buffer, reads its inputs whenever it is read itself.
             passive = node not in self.stored or storage_of(node) is not node
             when = max(position, last_read.get(node, 0)) if passive else position
             for each in node.inputs:
                 last_read[each] = max(last_read.get(each, 0), when)
-            if isinstance(node.primitive, (Update, Scatter)) and not passive and not is_library(node):
-                updates[node] = position
-        bases = {node: storage_of(node.inputs[0]) for node in updates}
-        return {
-            node: base
-            for node, base in bases.items()
-            if base in self.stored and base.inputs and last_read[base] == updates[node]
-        }
+        found = {}
+        for node in program.nodes:
+            writer, base = _starts_from(node)
+            owned = base in self.stored and (base.inputs or base in carries)
+            if writer and node in self.stored and owned and last_read[base] == positions[writer]:
+                found[node] = base
+        return found
+
+
+def _starts_from(node: Node) -> tuple[Node | None, Node]:
+    """For a value that begins as a copy of another and is then changed: the node that does that, and the other."""
+    primitive = node.primitive
+    if isinstance(primitive, (Update, Scatter)) and not is_library(node):
+        return node, storage_of(node.inputs[0])
+    if (
+        isinstance(primitive, Item)
+        and isinstance(loop := node.inputs[0].primitive, Loop)
+        and primitive.position < loop.carries
+    ):
+        sources = [storage_of(each) for each in node.inputs[0].inputs]
+        if sources.count(sources[primitive.position]) == 1:
+            return node.inputs[0], sources[primitive.position]
+    return None, node
 
 
 def _needed_in_memory(node: Node) -> tuple[Node, ...]:

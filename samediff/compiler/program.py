@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from samediff.core.dtypes import Array, DataType, as_array
 from samediff.core.errors import DataTypeError, SameDiffError, ShapeError
 from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import LongShapeDescriptor, Requirement, shape_text
-from samediff.core.sizes import Atom, Shape, unknowns
+from samediff.core.sizes import Atom, Shape
 from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.sources import Measure
 
 Origin = DifferentialFunction | None  # the op of the user's graph that something stems from
 
@@ -101,7 +103,7 @@ class Call(Several):
         return checked
 
 
-@dataclass
+@dataclass(eq=False)
 class Program:
     """Nodes in an order in which they can run, and the conditions on sizes that make them valid."""
 
@@ -118,12 +120,18 @@ class Program:
             except SameDiffError as error:
                 raise blamed(error, origin) from None
 
-    def unknown_sizes(self) -> Iterator[tuple[Atom, Origin]]:
-        """Each use of a symbol by a node."""
+    @cached_property
+    def measured(self) -> frozenset[Atom]:
+        """The sizes that the program's own nodes find out in mid-run."""
+        return frozenset(node.primitive.atom for node in self.nodes if isinstance(node.primitive, Measure))
+
+    def items(self) -> dict[Node, list[Node]]:
+        """For each node that has several results, the nodes that read them."""
+        found: dict[Node, list[Node]] = {}
         for node in self.nodes:
-            for size in (*node.shape, *node.primitive.sizes()):
-                if not isinstance(size, int):
-                    yield from ((atom, node.origin) for atom in unknowns(size))
+            if isinstance(node.primitive, Item):
+                found.setdefault(node.inputs[0], []).append(node)
+        return found
 
     def __str__(self) -> str:
         lines = [

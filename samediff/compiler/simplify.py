@@ -186,12 +186,7 @@ def _reduce(builder: Builder, node: Node, primitive: Reduce, x: Node) -> Node | 
 
 
 def _matmul(builder: Builder, node: Node, primitive: MatMul, left: Node, right: Node) -> Node | None:
-    if left.shape[-1] == 0:
-        return builder.full(node.shape, 0, node.dtype)
-    if left.shape[-1] != 1:
-        return None
-    factors = [builder.add(Broadcast(node.shape), each) for each in (left, right)]
-    return builder.add(p.MUL if primitive.guard is None else p.CHAIN, *factors[:: -1 if primitive.guard else 1])
+    return builder.full(node.shape, 0, node.dtype) if left.shape[-1] == 0 else None
 
 
 def _size_value(builder: Builder, node: Node, primitive: SizeValue) -> Node | None:

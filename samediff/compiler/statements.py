@@ -6,14 +6,15 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, walk
-from samediff.compiler.program import Node
+from samediff.compiler.program import Node, Program
+from samediff.core.shapes import Requirement
 from samediff.core.sizes import Atom, Dim, Shape, product, substitute, terms_of, unknowns
 
 _FREE = {"const", "index", "bitcast"}
-_CHEAP = {"load", "inside", "cast", "select", "add", "sub", "mul", "neg", "abs", "chain", "max", "min"}
+_CHEAP = {"load", "inside", "cast", "select", "add", "accumulate", "sub", "mul", "neg", "abs", "chain", "max", "min"}
 _CHEAP |= {"floor", "ceil", "rint", "eq", "ne", "lt", "le", "and", "or", "xor", "not", "shl", "shr"}
 
 
@@ -126,13 +127,58 @@ class Step:
         return [Access(buffer, 0) for buffer in self.outputs]
 
 
+class Scope(NamedTuple):
+    """Where a step stands: in which program, and after which sizes have been found out."""
+
+    program: Program
+    measured: frozenset[Atom]
+
+
 @dataclass(eq=False)
 class Library(Step):
     """A node that is run by its NumPy kernel, unless the BOOL in `unless` is true."""
 
+    scope: Scope
     node: Node
     unless: Buffer | None = None
     items: Sequence[int] = ()  # of a node with several results, those that `outputs` are for
+
+
+@dataclass(eq=False)
+class Sizing(Step):
+    """Sets the size `atom` from its input. Without one, checks the `requirements` of a branch that is taken.
+
+    No statement moves past it.
+    """
+
+    scope: Scope
+    node: Node | None = None
+    atom: Atom | None = None
+    requirements: Sequence[Requirement] = ()
+
+
+@dataclass(eq=False)
+class Nested(Step):
+    """A step with steps inside. Its inputs and outputs are all the outer buffers that those touch."""
+
+    bodies: list[list[Any]]
+
+
+@dataclass(eq=False)
+class Choose(Nested):
+    """Runs the first body if the BOOL in the first input is true, else the second."""
+
+
+@dataclass(eq=False)
+class Repeat(Nested):
+    """Runs its body `length` times or, with no length, while the BOOL in the first output is true.
+
+    Before each step, the first buffer of each pair in `slices` is pointed at that step's part of the second.
+    """
+
+    length: Dim | None
+    reverse: bool
+    slices: list[tuple[Buffer, Buffer]]
 
 
 Statement = Store | Step

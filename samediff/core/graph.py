@@ -45,6 +45,8 @@ class Graph:
         self.marked_losses: list[SDVariable] = []
         self.measured_sizes: dict[Atom, SDVariable] = {}  # sizes that come from data, with what gives them
         self.outputs: list[SDVariable] | None = None
+        self.functions: dict[str, SameDiff] = {}
+        self.borrowed: dict[Cell, SDVariable] = {}  # the variables that stand here for those of functions
         self.randomness = Randomness()
         self.serial = 0  # counts unnamed unknown sizes
         self.streams = 0  # counts random ops

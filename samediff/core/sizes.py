@@ -308,3 +308,18 @@ def _atom_never_negative(atom: Atom) -> bool:
     if atom.kind in ("symbol", "axis"):
         return True
     return (any if atom.kind == "max" else all)(map(never_negative, atom.arguments()))
+
+
+def never_falls(size: Dim, unknown: Atom) -> bool:
+    """Whether it can be proved that `size` does not get smaller as `unknown` grows."""
+    for monomial, factor in terms_of(size):
+        moving = [atom for atom in monomial if unknown in unknowns(atom.size())]
+        if moving and (factor < 0 or (len(monomial) > 1 and not all(map(_atom_never_negative, monomial)))):
+            return False
+        for atom in moving:
+            arguments = atom.arguments()
+            if atom.kind == "div" and (unknown in unknowns(arguments[1]) or not never_negative(arguments[1])):
+                return False
+            if not all(never_falls(argument, unknown) for argument in arguments):
+                return False
+    return True

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from samediff.core.function import DifferentialFunction
     from samediff.core.graph import Graph
     from samediff.samediff import SameDiff
+    from samediff.variable import SDVariable
 
 
 class Cell:
@@ -33,6 +34,8 @@ class Cell:
 
 class Variable:
     """A value in a graph: stored, fed, or the result of an op."""
+
+    continues: SDVariable | None = None  # for a carry or the result of a body, the value that it began as
 
     def __init__(
         self,

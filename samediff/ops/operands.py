@@ -42,6 +42,15 @@ def _listed(operand: object) -> Array:
     return as_array(operand, "the list")
 
 
+def computed_condition(value: Any) -> Any:
+    """`value`, unless it is a Python bool, which is nearly always a slip: `x == 0` where `x.eq(0)` was meant."""
+    if type(value) is bool:
+        raise ArgumentError(
+            f"the condition is Python's {value}. On variables == and != test identity; compare with eq and neq"
+        )
+    return value
+
+
 def common_type(*operands: Any) -> DataType:
     """The dtype of an op on the operands. Numbers, and lists of them, yield to variables."""
     strong = [each.dataType() for each in operands if isinstance(each, Variable)]

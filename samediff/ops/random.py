@@ -37,16 +37,22 @@ def _hash(key: SDVariable, counter: SDVariable) -> SDVariable:
     return bits ^ _shift(bits, 31)
 
 
-def unit_uniform(graph: Graph, shape: Shape, dtype: DataType) -> SDVariable:
-    """New draws from [0, 1), which differ for each op, call and step of an enclosing loop."""
-    if not dtype.is_float:
-        raise DataTypeError(f"random numbers are floats, not {dtype}")
+def fresh_key(graph: Graph) -> SDVariable:
+    """A UINT64 scalar that differs for each use, each call, and each step of an enclosing loop."""
     graph.never_reuse()
     graph.streams += 1
     key = RandomKey().add_to(graph)
     key = _hash(key, full_like(key, graph.streams))
     for region in graph.open_regions():
         key = key if region.iteration is None else _hash(key, region.iteration)
+    return key
+
+
+def unit_uniform(graph: Graph, shape: Shape, dtype: DataType) -> SDVariable:
+    """New draws from [0, 1)."""
+    if not dtype.is_float:
+        raise DataTypeError(f"random numbers are floats, not {dtype}")
+    key = fresh_key(graph)
     digits = {DataType.DOUBLE: 53, DataType.FLOAT: 24}.get(dtype, 8)
     bits = _shift(_hash(key, positions(graph, shape, range(len(shape)))), 64 - digits)
     return cast(cast(bits, DataType.LONG if digits > 31 else DataType.INT), dtype) * 2.0**-digits

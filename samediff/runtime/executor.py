@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samediff.compiler.control import Control, Loop
 from samediff.compiler.program import Node, Program, bind_measured, blamed
 from samediff.compiler.simplify import number_in
 from samediff.core.dtypes import Array
-from samediff.core.sizes import Atom
+from samediff.core.sizes import Atom, substitute
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Broadcast, Update
@@ -49,6 +50,8 @@ class Executor:
             needed.update(inputs)
             self._steps.append(_Step(node, _kernel(node, readers), [each.number for each in inputs], freed))
         self._steps.reverse()
+        controls = ((node, node.primitive) for node in program.nodes if isinstance(node.primitive, Control))
+        self._inner = {node: list(map(Executor, control.programs)) for node, control in controls}
 
     def stages(self) -> Mapping[str, Callable[[], str]]:
         """This backend runs the program as it is."""
@@ -79,13 +82,37 @@ class Executor:
             operands = [values[each] for each in inputs]
             if isinstance(node.primitive, Measure):
                 bind_measured(sizes, node, node.primitive.atom, int(operands[0]), self.program)
-            try:
-                values[node.number] = (kernel or node.primitive.with_sizes(sizes).compute)(*operands)
-            except Exception as error:
-                raise blamed(error, node.origin) from error.__cause__
+            if isinstance(node.primitive, Control):
+                values[node.number] = _run_control(node.primitive, self._inner[node], operands, sizes)
+            else:
+                try:
+                    values[node.number] = (kernel or node.primitive.with_sizes(sizes).compute)(*operands)
+                except Exception as error:
+                    raise blamed(error, node.origin) from error.__cause__
             for each in freed:
                 values[each] = None
         return [values[node.number] for node in self.program.outputs]
+
+
+def _run_control(control: Control, inner: list[Executor], operands: list[Any], sizes: dict[Atom, int]) -> list[Any]:
+    if not isinstance(control, Loop):
+        taken = inner[0 if operands[0] else 1]
+        taken.program.check(sizes)
+        return taken.evaluate(operands[1:], dict(sizes))
+    (body,), count, split = inner, control.carries, control.carries + control.sequences
+    carries, sequences, shared = operands[:count], operands[count:split], operands[split:]
+    if control.length is None:
+        while carries[0]:
+            carries = body.evaluate(carries + shared, dict(sizes))
+        return carries
+    described = control.results()[count:]
+    stacked = [np.empty([int(substitute(size, sizes)) for size in shape], dtype.numpy) for shape, dtype in described]
+    for step in range(int(substitute(control.length, sizes)))[:: -1 if control.reverse else 1]:
+        results = body.evaluate([*carries, *(each[step] for each in sequences), *shared], dict(sizes))
+        carries = results[:count]
+        for whole, part in zip(stacked, results[count:], strict=True):
+            whole[step] = part
+    return carries + stacked
 
 
 def _operands(node: Node) -> list[Node]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from samediff.compiler.control import sizes_needed
 from samediff.compiler.expand import RANDOM_KEY, expand
 from samediff.compiler.passes import PASSES, widen
 from samediff.compiler.program import Program
@@ -16,7 +17,6 @@ from samediff.core.graph import Graph
 from samediff.core.memory import ALONE, paused_collector, references
 from samediff.core.sizes import Atom
 from samediff.core.variable import Cell
-from samediff.ops.primitives.sources import Measure
 from samediff.runtime.executor import Executor
 from samediff.runtime.feeds import Slot, read_sizes, symbols_in
 
@@ -95,9 +95,10 @@ class Plan:
         self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
 
     def _require_sizes(self, program: Program) -> None:
-        known = symbols_in(self._slots) | {n.primitive.atom for n in program.nodes if isinstance(n.primitive, Measure)}
-        for atom, origin in program.unknown_sizes():
-            if atom not in known:
+        known = symbols_in(self._slots) | program.measured
+        for node in program.nodes:
+            for atom in sizes_needed(node) - known:
+                origin = node.origin
                 holders = [
                     repr(v.label) for v in self.graph.variables if v.isPlaceHolder() and atom.size() in v.getShape()
                 ]

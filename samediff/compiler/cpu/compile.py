@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from samediff.compiler.control import measured_within
 from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.driver import Driver
-from samediff.compiler.cpu.layout import Layout
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, schedule, work_of
+from samediff.compiler.cpu.layout import Layout, Room
+from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of, schedule, work_of
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest, row_length
 from samediff.compiler.lowering import lower
 from samediff.compiler.memory import plan_regions
 from samediff.compiler.program import Program
-from samediff.compiler.statements import Library, Printer, Step, Store, extent
+from samediff.compiler.statements import Library, Nested, Printer, Repeat, Scope, Sizing, Step, extent
 from samediff.core.sizes import unknowns
-from samediff.ops.primitives.sources import Measure
 
 
 class Compiled:
@@ -25,30 +25,33 @@ class Compiled:
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
         self.inputs, statements, self.outputs = lower(program)
-        measured = {node.primitive.atom for node in program.nodes if isinstance(node.primitive, Measure)}
+        self.scope = Scope(program, program.measured)  # at the end of the run
+        self.measured = measured_within(program)
         # An output whose size is found in mid-run cannot be allocated before the call, so it is copied out after.
         self.late = [
-            n for n, node in enumerate(program.outputs) if any(unknowns(size) & measured for size in node.shape)
+            n for n, node in enumerate(program.outputs) if any(unknowns(x) & self.measured for x in node.shape)
         ]
         self.steps = schedule(statements, target)
-        for number in self.late:
-            self.outputs[number].role = "temporary"
-        self.work = work_of([each for each in statements if isinstance(each, Store)], target)
+        late = [self.outputs[number] for number in self.late]
+        for buffer in late:
+            buffer.role = "temporary"
+        everything = list(in_order(self.steps))
+        self.regions = plan_regions([*map(_buffers, everything), late], self.measured)
+        self.threaded = any(isinstance(step, Blocked) and step.shares != 1 for step in everything)
+        stores = [store for step in everything for nest in nests_of(step) for store in nest.stores]
+        self.work = None if any(isinstance(step, Repeat) for step in everything) else work_of(stores, target)
         self.layout = Layout([buffer for buffer in self.inputs + self.outputs if buffer.role == "argument"])
         driver = Driver(self.steps, self.layout, target)
         self.text, self.callbacks = driver.module.text(), driver.callbacks
-        late = [self.outputs[number] for number in self.late]
-        self.regions = plan_regions([*map(_buffers, self.steps), late], measured)
-        for buffer in late:
-            self.layout.word(buffer)
-        self.threaded = any(isinstance(step, Blocked) and step.shares != 1 for step in self.steps)
+        for key in (*late, *self.measured, *map(Room, self.measured)):
+            self.layout.word(key)
 
     def overwrites(self, updates: Mapping[int, int]) -> dict[int, int]:
         """Those of the (output, input) pairs that can be one array: no old element is read after its new one is
         written, and no later step can fail and leave the update half done."""
         if not updates:
             return {}
-        stores = [(step, nest, store) for step in self.steps for nest in _nests(step) for store in nest.stores]
+        stores = [(step, nest, store) for step in self.steps for nest in nests_of(step) for store in nest.stores]
         safe_from = max((n for n, step in enumerate(self.steps) if isinstance(step, Step)), default=-1)
         numbers = {step: number for number, step in enumerate(self.steps)}
         writers: dict[Buffer, list[int]] = {}
@@ -87,14 +90,10 @@ class Compiled:
         return jit.assembly(self.text, self.target)
 
 
-def _nests(step: Scheduled) -> Sequence[Nest]:
-    return step.nests if isinstance(step, Blocked) else [step] if isinstance(step, Nest) else []
-
-
 def _buffers(step: Scheduled) -> Iterable[Buffer]:
     if isinstance(step, Step):
         return [*step.inputs, *step.outputs]
-    return [access.buffer for nest in _nests(step) for access in nest.accesses()]
+    return [access.buffer for nest in nests_of(step) for access in nest.accesses()]
 
 
 def _lines(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
@@ -108,3 +107,19 @@ def _lines(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
         elif isinstance(step, Library):
             inputs, outputs = (", ".join(map(printer.buffer, each)) for each in (step.inputs, step.outputs))
             yield f"{outputs} = in Python: {step.node.primitive!r} of {inputs}"
+        elif isinstance(step, Sizing):
+            conditions = " and ".join(f"{left} {relation} {right}" for left, relation, right, *_ in step.requirements)
+            yield f"{step.atom} = {printer.buffer(step.inputs[0])}[0]" if step.atom else f"require {conditions}"
+        elif isinstance(step, Nested):
+            for heading, body in zip(_headings(step, printer), step.bodies, strict=True):
+                yield heading
+                yield from ("    " + line for line in _lines(body, printer))
+
+
+def _headings(step: Nested, printer: Printer) -> list[str]:
+    if not isinstance(step, Repeat):
+        return [f"if {printer.buffer(step.inputs[0])}[0]:", "else:"]
+    if step.length is None:
+        return [f"while {printer.buffer(step.outputs[0])}[0]:"]
+    slices = "".join(f", {printer.buffer(part)} in {printer.buffer(whole)}" for part, whole in step.slices)
+    return [f"repeat {step.length} times{' backwards' * step.reverse}{slices}:"]

@@ -5,21 +5,21 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from samediff.compiler.control import programs_in
 from samediff.compiler.cpu import jit, pool
 from samediff.compiler.cpu.compile import Compiled
-from samediff.compiler.cpu.layout import THREADS, Word
+from samediff.compiler.cpu.layout import THREADS, Room, Word
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.memory import bytes_of
-from samediff.compiler.program import Node, Several, bind_measured, blamed
+from samediff.compiler.program import Node, bind_measured, blamed
+from samediff.compiler.statements import Library, Scope
 from samediff.core.dtypes import Array
 from samediff.core.memory import ALIGNMENT, LARGE, Recycler, aligned_empty
 from samediff.core.shapes import substitute_shape
-from samediff.core.sizes import Atom, Dim, substitute, unknowns
-from samediff.ops.primitives.sources import Measure
+from samediff.core.sizes import Atom, never_falls, substitute, unknowns
 
 _SHORT_RUN = 20_000  # vector instructions for which handing over the GIL would cost more than it frees
 _FASTCALL = 0x80
@@ -52,7 +52,7 @@ class Frame:
         self._compiled, self._threads, self._kept = compiled, threads, kept
         self._places = places = compiled.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
-        self._callback = self._run_library_step
+        self._callback = self._call_back
         words[[Word.MAIN, Word.CALLBACK, Word.POOL]] = main, id(self._callback), pool.ADDRESS
         words[[Word.ARRAYS, Word.CHECKED]] = (
             len(compiled.inputs + compiled.outputs) - len(compiled.late),
@@ -64,13 +64,27 @@ class Frame:
         self._regions = [
             (list(dict.fromkeys(map(bytes_of, region))), [places[buffer] for buffer in region if buffer in places])
             for region in compiled.regions
+            if compiled.measured.isdisjoint(unknowns(region[0].size))
         ]
+        self._late: dict[Atom, list[Buffer]] = {atom: [] for atom in compiled.measured}
+        for buffer, *_ in compiled.regions:
+            for atom in unknowns(buffer.size) & compiled.measured if buffer in places else ():
+                self._late[atom].append(buffer)
+        self._growable = set(filter(self._may_have_room, compiled.measured))
         self._arena = aligned_empty((0,), _BYTE)
-        self._late_memory: dict[int, Array] = {}
+        self._late_memory: dict[Buffer, Array] = {}
         self._recyclers = [Recycler() for _ in compiled.outputs]
         self._given: Mapping[Atom, int] | None = None
         self.makers: list[Callable[[], Array]] = []  # of the outputs that are allocated before the call
         self.enter: Callable[..., int] = _new_builtin(_entry(), words, None)
+
+    def _may_have_room(self, atom: Atom) -> bool:
+        """Whether memory for one value of a measured size serves all smaller ones, with nothing to check."""
+        requirements = (each for program in programs_in(self._compiled.program) for each in program.requirements)
+        if any(atom in unknowns(each.left) | unknowns(each.right) for each in requirements):
+            return False
+        sizes = [buffer.size for buffer in self._late[atom]]
+        return all(unknowns(size) & self._compiled.measured == {atom} and never_falls(size, atom) for size in sizes)
 
     def prepare(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> None:
         """Expect arrays just like these, whose unknown sizes are `sizes`."""
@@ -90,17 +104,16 @@ class Frame:
         for atom in sizes.keys() & self._places.keys():
             words[self._places[atom]] = sizes[atom]
         value = functools.cache(lambda size: substitute(size, sizes))
-        work = value(compiled.work)
+        work = None if compiled.work is None else value(compiled.work)
         words[Word.RELEASE] = not isinstance(work, int) or work > _SHORT_RUN
-        starts, total, self._late_regions = [], 0, []
+        words[[self._places[Room(atom)] for atom in compiled.measured]] = 0
+        starts, total = [], 0
         for needs, places in self._regions:
-            counts: list[Any] = [value(need) for need in needs]
-            if isinstance(counts[0], int):
-                starts.append((places, total))
-                # The gap keeps buffers whose sizes are powers of two from competing for the same cache sets.
-                total += -(-max(counts) // ALIGNMENT) * ALIGNMENT + (3 * ALIGNMENT if max(counts) >= 4096 else 0)
-            else:
-                self._late_regions.append((needs[0], places))
+            # The sizes in a branch that will not be taken may be nonsense.
+            count = max(0, *(int(value(need)) for need in needs))
+            starts.append((places, total))
+            # The gap keeps buffers whose sizes are powers of two from competing for the same cache sets.
+            total += -(-count // ALIGNMENT) * ALIGNMENT + (3 * ALIGNMENT if count >= 4096 else 0)
         if not total <= self._arena.size <= max(8 * total, 1 << 26):
             self._arena = aligned_empty((total,), _BYTE)
         base = self._arena.ctypes.data
@@ -110,11 +123,8 @@ class Frame:
         outputs = compiled.program.outputs
         self.makers = [self._maker(number, node) for number, node in enumerate(outputs) if number not in compiled.late]
 
-    def _shape(self, node: Node) -> tuple[int, ...]:
-        return tuple(map(int, substitute_shape(node.shape, self._sizes)))
-
     def _maker(self, number: int, node: Node) -> Callable[[], Array]:
-        shape, dtype = self._shape(node), node.dtype.numpy
+        shape, dtype = _shape(node, self._sizes), node.dtype.numpy
         if np.prod(shape, dtype=float) * dtype.itemsize < LARGE:
             return functools.partial(np.empty, shape, dtype)
         # An array that the graph keeps can be overwritten only if no recycler holds it too.
@@ -122,41 +132,58 @@ class Frame:
 
     def add_late_outputs(self, results: list[Array]) -> None:
         """Put in the outputs whose sizes were found in mid-run."""
-        for number in self._compiled.late:
-            node = self._compiled.program.outputs[number]
-            results.insert(number, self._view(self._compiled.outputs[number], node).copy())
+        compiled = self._compiled
+        sizes = self._sizes_in(compiled.scope)
+        for number in compiled.late:
+            shape = _shape(compiled.program.outputs[number], sizes)
+            results.insert(number, self._view(compiled.outputs[number], sizes).reshape(shape).copy())
 
-    def _view(self, buffer: Buffer, node: Node | None = None) -> Array:
-        """The memory of a buffer as an array. It is valid only until the frame next changes."""
-        count = int(substitute(buffer.size, self._sizes))
-        memory = (ctypes.c_char * (count * buffer.dtype.width())).from_address(int(self._words[self._places[buffer]]))
-        return np.frombuffer(memoryview(memory), buffer.dtype.numpy).reshape(self._shape(node) if node else count)
+    def _sizes_in(self, scope: Scope) -> dict[Atom, int]:
+        return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in scope.measured}
 
-    def _run_library_step(self, number: int) -> None:
+    def _view(self, buffer: Buffer, sizes: Mapping[Atom, int]) -> Array:
+        """The memory of a buffer as a vector. It is valid only until the frame next changes."""
+        memory = ctypes.c_char * int(substitute(bytes_of(buffer), sizes))
+        return np.frombuffer(
+            memoryview(memory.from_address(int(self._words[self._places[buffer]]))), buffer.dtype.numpy
+        )
+
+    def _call_back(self, number: int) -> None:
+        # With no step to run, being in Python for a moment is what lets it raise KeyboardInterrupt.
         step = self._compiled.callbacks[number]
-        node, primitive = step.node, step.node.primitive
-        operands = list(map(self._view, step.inputs, node.inputs))
-        if isinstance(primitive, Measure):
-            self._measure(node, primitive.atom, int(operands[0]))
+        if isinstance(step, Library):
+            self._run_kernel(step, self._sizes_in(step.scope))
+        elif step and step.atom and step.node:
+            self._allocate_late(step.scope, step.node, step.atom)
+        elif step:
+            step.scope.program.check(self._sizes_in(step.scope))
+
+    def _run_kernel(self, step: Library, sizes: Mapping[Atom, int]) -> None:
+        node = step.node
+        operands = [
+            self._view(x, sizes).reshape(_shape(each, sizes)) for x, each in zip(step.inputs, node.inputs, strict=True)
+        ]
         try:
             with np.errstate(all="ignore"):
-                result = primitive.with_sizes(self._sizes).compute(*operands)
+                result = node.primitive.with_sizes(sizes).compute(*operands)
         except Exception as error:
             raise blamed(error, node.origin) from error.__cause__
-        results = [result[item] for item in step.items] if isinstance(primitive, Several) else [result]
-        for buffer, array in zip(step.outputs, results, strict=True):
-            self._view(buffer)[:] = np.ravel(array)
+        for buffer, array in zip(step.outputs, [result[item] for item in step.items] or [result], strict=True):
+            self._view(buffer, sizes)[:] = np.ravel(array)
 
-    def _measure(self, node: Node, atom: Atom, count: int) -> None:
-        # Sizes that were measured after this one, on an earlier run, are no longer known.
-        while atom in self._sizes:
-            self._sizes.popitem()
-        bind_measured(self._sizes, node, atom, count, self._compiled.program)
-        if atom in self._places:
-            self._words[self._places[atom]] = count
-        for region, (need, places) in enumerate(self._late_regions):
-            needed: Dim = substitute(need, self._sizes) if atom in unknowns(need) else need
-            if isinstance(needed, int):
-                if region not in self._late_memory or self._late_memory[region].size < needed:
-                    self._late_memory[region] = aligned_empty((needed,), _BYTE)
-                self._words[places] = self._late_memory[region].ctypes.data
+    def _allocate_late(self, scope: Scope, node: Node, atom: Atom) -> None:
+        sizes = self._sizes_in(scope)
+        bind_measured(sizes, node, atom, sizes[atom], scope.program)
+        if atom in self._growable:
+            # With room to spare, native code need not come back until the size has doubled.
+            sizes[atom] = 2 * sizes[atom] + 16
+        for buffer in self._late[atom]:
+            needed = substitute(bytes_of(buffer), sizes)
+            if isinstance(needed, int) and (buffer not in self._late_memory or self._late_memory[buffer].size < needed):
+                self._late_memory[buffer] = aligned_empty((max(needed, 0),), _BYTE)
+                self._words[self._places[buffer]] = self._late_memory[buffer].ctypes.data
+        self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
+
+
+def _shape(node: Node, sizes: Mapping[Atom, int]) -> tuple[int, ...]:
+    return tuple(map(int, substitute_shape(node.shape, sizes)))

@@ -249,6 +249,24 @@ class Function:
         branch = f"br {condition}, label %{label}, label %{label}.end"
         self._scopes[-1].lines += [branch, f"{label}:", *inner, f"br label %{label}.end", f"{label}.end:"]
 
+    def rarely(self, condition: Value, usual: Value, special: Callable[[], Value]) -> Value:
+        """`usual`, or what `special` writes if `condition` holds, which it seldom does."""
+        key, scope = f"rarely {condition} {usual}", self._scopes[-1]
+        if key not in scope.known:
+            label = self._fresh("rare")
+            self._scopes.append(_Scope())
+            value, inner = special(), self._scopes.pop().lines
+            scope.lines += [
+                f"br label %{label}.before\n{label}.before:",
+                f'br {condition}, label %{label}, label %{label}.end, !prof !{{!"branch_weights", i32 1, i32 9999}}',
+                f"{label}:",
+                *inner,
+                f"br label %{label}.done\n{label}.done:\nbr label %{label}.end\n{label}.end:",
+            ]
+            sources = f"[{usual.name}, %{label}.before], [{value.name}, %{label}.done]"
+            scope.known[key] = self.effect(f"phi {usual.type} {sources}", usual.kind, usual.lanes)
+        return scope.known[key]
+
     def repeat(
         self,
         initial: Sequence[Value],

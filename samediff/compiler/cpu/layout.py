@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, as_value
 from samediff.compiler.expressions import Buffer
@@ -28,18 +29,25 @@ class Word(IntEnum):
     RELEASE = auto()  # whether the run is long enough to release the GIL
     THREAD = auto()  # Python's thread state, while the GIL is released
     POOL = auto()
+    FUEL = auto()  # the work that loops may do before Python next looks for Ctrl-C
     FIRST_ARRAY = auto()
+
+
+class Room(NamedTuple):
+    """Keys the word that says below which value a measured size fits the memory that it already has."""
+
+    atom: Atom
 
 
 class Layout:
     """Gives each buffer and each unknown size a word of the frame."""
 
     def __init__(self, arrays: list[Buffer]) -> None:
-        self.words: dict[Buffer | Atom, int] = {}
+        self.words: dict[Buffer | Atom | Room, int] = {}
         for buffer in arrays:
             self.word(buffer)
 
-    def word(self, key: Buffer | Atom) -> int:
+    def word(self, key: Buffer | Atom | Room) -> int:
         """Where the address of a buffer is, or the value of a size."""
         return self.words.setdefault(key, Word.FIRST_ARRAY + len(self.words))
 

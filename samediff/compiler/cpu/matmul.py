@@ -13,9 +13,9 @@ from samediff.compiler.cpu.layout import NestFunction
 from samediff.compiler.cpu.nests import Elements, Point
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
+from samediff.compiler.elements import flatten
 from samediff.compiler.expressions import Access, Buffer, constant, guarded, load, open_guards
 from samediff.compiler.fusion import Nest
-from samediff.compiler.lowering import flatten
 from samediff.compiler.statements import Statement, Store, box, estimate, extent
 from samediff.core.sizes import Atom, ceil_divide, product, substitute, unknowns
 
@@ -47,6 +47,10 @@ def choose_tile(store: Store, target: Target) -> Tile:
     return Tile(min(rows, 4 if rows < 48 and -rows % 4 < -rows % 6 else 6), vectors, lanes)
 
 
+class Packing(Store):
+    """The copy of a product's right input into panels."""
+
+
 def with_packing(statements: Sequence[Statement], target: Target) -> Iterator[Statement]:
     """The statements, with the right input of a product first copied into panels where that pays."""
     for statement in statements:
@@ -70,7 +74,7 @@ def _packed(store: Store, right: Access, width: int) -> Iterator[Store]:
     inside = open_guards((extent(column) - 1 - at,)) or ()
     position = substitute(right.position, dict(zip(batch, index, strict=False)) | {column: at, inner: index[-2]})
     element = guarded(inside, load(Access(right.buffer, position, inside)), constant(0, panels.dtype))
-    yield Store(axes, Access(panels, flatten(index, shape)), element)
+    yield Packing(axes, Access(panels, flatten(index, shape)), element)
     place = (*(axis.size() for axis in batch), column.size() // width, inner.size(), column.size() % width)
     packed = Access(panels, flatten(place, shape))
     assert store.product

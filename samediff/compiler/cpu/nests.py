@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from samediff.compiler.cpu import scalars
 from samediff.compiler.cpu.ir import Integer, Value, as_value, literal, vector
 from samediff.compiler.cpu.layout import BEGIN, END, NestFunction, evaluate
 from samediff.compiler.cpu.vectorize import Loops
-from samediff.compiler.expressions import Access, Expr
+from samediff.compiler.expressions import Access, Buffer, Expr
 from samediff.compiler.functions import FUNCTIONS
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import Store, extent
@@ -28,7 +28,7 @@ class Point:
         self.axes = axes
         self.mask = mask  # the lanes that are inside the loop, unless all are
         self.values: dict[Expr, Value] = {}
-        self.stored: dict[Hashable, Value] = {}
+        self.stored: dict[Buffer, dict[Dim, Value]] = {}
 
     def moved(self, axes: dict[Atom, Integer], mask: Value | None = None) -> Point:
         """A point inside further loops."""
@@ -87,7 +87,7 @@ class Elements:
 
     def load(self, access: Access, point: Point) -> Value:
         """The elements at `access`."""
-        forwarded = None if access.offset else point.stored.get(access[:2])
+        forwarded = None if access.offset else point.stored.get(access.buffer, {}).get(access.position)
         if forwarded:
             return forwarded
         function, kind = self.function, scalars.stored_kind(access.buffer.dtype)
@@ -107,10 +107,12 @@ class Elements:
 
     def store(self, access: Access, point: Point, value: Value) -> None:
         """Write `value` to `access`. Later loads at this point take it from its register."""
-        if access.offset:
-            point.stored = {key: known for key, known in point.stored.items() if key[0] is not access.buffer}  # type: ignore[index]
-        else:
-            point.stored[access[:2]] = value
+        # Only two positions that are both numbers are sure to differ.
+        known = point.stored.get(access.buffer, {})
+        apart = not access.offset and isinstance(access.position, int) and isinstance(next(iter(known), 0), int)
+        known = point.stored[access.buffer] = known if apart else {}
+        if not access.offset:
+            known[access.position] = value
         if access.buffer in self.nest.transient:
             return
         function, mask = self.function, point.mask
@@ -149,6 +151,8 @@ class Elements:
         values = [self.value(argument, point) for argument in expression.args]
         if op in ("cast", "truncate", "bitcast"):
             return scalars.convert(function, op, values[0], expression.args[0].dtype, expression.dtype)
+        if op == "chain" and not self.nest.axes:
+            return scalars.unlikely_chain(function, *values)
         if op in ("libm", "patch"):
             return (scalars.library_call if op == "libm" else scalars.patch)(function, detail, *values)
         return scalars.operate(function, op, expression.args[-1].dtype, *values)

@@ -28,6 +28,8 @@ def operate(function: Function, op: str, dtype: DataType, *values: Value) -> Val
     """`op` on values of `dtype`."""
     if op == "select":
         return function.select(*values)
+    if op == "accumulate":
+        return values[1] if values[0] == literal(0, values[0].kind) else operate(function, "add", dtype, *values)
     return _on_floats(function, op, *values) if dtype.is_float else _on_integers(function, op, dtype, *values)
 
 
@@ -51,6 +53,19 @@ def _on_floats(function: Function, op: str, *values: Value) -> Value:
     if op in ("ldexp", "exponent", "mantissa"):
         return _shortcut(function, op, *values)
     return library_call(function, "fmod" if op == "rem" else op, *values)
+
+
+def unlikely_chain(function: Function, grad: Value, slope: Value) -> Value:
+    """`chain` on scalars as a branch, which unlike a select does not lengthen a loop's critical path."""
+    product = function.binary("fmul", grad, slope)
+    undefined = function.binary("fcmp uno", product, product, "i1")
+
+    def guarded() -> Value:
+        zero = literal(0, grad.kind)
+        wanted = function.effect(f"fcmp une {grad}, {zero.name}", "i1")
+        return function.select(wanted, product, zero)
+
+    return function.rarely(undefined, product, guarded)
 
 
 def _shortcut(function: Function, op: str, *values: Value) -> Value:
@@ -149,11 +164,10 @@ def patch(function: Function, name: str, condition: Value, usual: Value, *values
     """`usual`, but the C library's result where `condition` holds. The library is called only if it ever does."""
     condition, usual, *arguments = function.level(condition, usual, *values)
 
-    def slow(carried: list[Value]) -> tuple[list[Value], Value]:
-        exact = library_call(function, name, *arguments, hoist=False)
-        return [function.select(condition, exact, usual)], literal(0, "i1")
+    def slow() -> Value:
+        return function.select(condition, library_call(function, name, *arguments, hoist=False), usual)
 
-    return function.repeat([usual], slow, function.any(condition))[0]
+    return function.rarely(function.any(condition), usual, slow)
 
 
 def read(function: Function, pointer: Value, kind: str, lanes: int, mask: Value | None, fixed: bool) -> Value:

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE, THREADS
-from samediff.compiler.cpu.matmul import choose_tile, with_packing
+from samediff.compiler.cpu.matmul import Packing, choose_tile, with_packing
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
 from samediff.compiler.fusion import Nest, kernels, nests, row_length
-from samediff.compiler.statements import Statement, Step, Store, axis, box, estimate, extent
+from samediff.compiler.statements import Nested, Repeat, Sizing, Statement, Step, Store, axis, box, estimate, extent
+from samediff.compiler.unrolling import unrolled
 from samediff.core.sizes import Atom, Dim, atoms, ceil_divide, maximum, minimum, substitute
 from samediff.ops.primitives.reduction import accumulator, identity
 
@@ -38,17 +39,57 @@ class Blocked:
 Scheduled = Nest | Blocked | Step
 
 
+def nests_of(step: Scheduled) -> Sequence[Nest]:
+    """The nests that a step runs itself."""
+    return step.nests if isinstance(step, Blocked) else [step] if isinstance(step, Nest) else []
+
+
+def in_order(steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
+    """All steps, with one that holds others both before and after those."""
+    for step in steps:
+        yield step
+        if isinstance(step, Nested):
+            yield from in_order([inner for body in step.bodies for inner in body])
+            yield step
+
+
 def schedule(statements: Sequence[Statement], target: Target) -> list[Scheduled]:
     """What to run, in order. A nest that stands alone is run whole."""
-    parts = list(kernels(list(with_packing(statements, target))))
+    return _schedule(list(_prepared(statements, target, repeated=False)), set(), target)
+
+
+def _prepared(statements: Sequence[Statement], target: Target, repeated: bool) -> Iterator[Statement]:
+    """The statements with tiny loop bodies unrolled and products packed, each weight once for a whole loop."""
+    for statement in with_packing(unrolled(statements) if repeated else statements, target):
+        if isinstance(statement, Nested):
+            inside = repeated or isinstance(statement, Repeat)
+            statement.bodies = [list(_prepared(body, target, inside)) for body in statement.bodies]
+        if isinstance(statement, Repeat):
+            shared = set(statement.inputs).difference(statement.outputs)
+            early = [
+                each
+                for each in statement.bodies[0]
+                if isinstance(each, Packing) and shared.issuperset(a.buffer for a in each.reads)
+            ]
+            early = [each for each in early if not any(isinstance(step, Sizing) for step in statement.bodies[0])]
+            statement.bodies = [[each for each in statement.bodies[0] if each not in early]]
+            statement.inputs = [*statement.inputs, *(each.target.buffer for each in early)]
+            yield from early
+        yield statement
+
+
+def _schedule(statements: Sequence[Statement], outer: set[Buffer], target: Target) -> list[Scheduled]:
+    parts = list(kernels(statements))
     # In how many kernels and other steps each buffer appears.
     spread = Counter(buffer for part in parts for buffer in _buffers(part if isinstance(part, list) else [part]))
     steps: list[Scheduled] = []
     for part in parts:
+        if isinstance(part, Nested):
+            part.bodies = [_schedule(body, _buffers([part]), target) for body in part.bodies]
         if isinstance(part, Step):
             steps.append(part)
         else:
-            private = {each for each in _buffers(part) if each.role == "temporary" and spread[each] == 1}
+            private = {each for each in _buffers(part) - outer if each.role == "temporary" and spread[each] == 1}
             steps += _schedule_kernel(_with_more_rows(part), private, target)
     return steps
 
@@ -127,7 +168,7 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     else:
         # A statement over the rows alone runs them in the lanes of a vector.
         grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES else 1
-        block = maximum(_BLOCK_BYTES // row_bytes // grain, 1) * grain
+        block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
     shares = maximum(minimum(work // _SHARE_WORK, ceil_divide(rows, grain), THREADS.size()), 1)
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
     _keep_in_cache(found, local, minimum(block, rows), shares)
@@ -151,6 +192,9 @@ def _mark_transient(found: list[Nest], private: set[Buffer]) -> None:
             needed.update(access.buffer for access in store.reads if access.offset or access[:2] not in written)
             needed.update([store.target.buffer] if store.reduced or store.target.offset else ())
             written.add(store.target[:2])
+            if not nest.axes:
+                # Positions that look different may be the same.
+                needed.update(a.buffer for a in (*store.reads, store.target) if not isinstance(a.position, int))
         nest.transient = {buffer for buffer, _ in written if buffer in private and spread[buffer] == 1} - needed
 
 

@@ -1,0 +1,144 @@
+"""Takes sums out of loops. A weight's gradient, added up step by step, becomes one large product afterwards."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from samediff.compiler.builder import Builder
+from samediff.compiler.control import Loop, sizes_needed
+from samediff.compiler.program import Node, Program
+from samediff.compiler.statements import estimate
+from samediff.core.sizes import product
+from samediff.ops.primitives.elementwise import ADD
+from samediff.ops.primitives.indexed import Scatter
+from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
+from samediff.ops.primitives.reduction import MatMul, Reduce
+
+_STACKED_BYTES = 1 << 26
+
+
+class Term(NamedTuple):
+    """One addition to a carry: `primitive(total, *operands)`."""
+
+    primitive: Any
+    operands: Sequence[Node]
+    origin: Any
+
+
+def fits_stacked(loop: Loop, node: Node) -> bool:
+    """Whether a value can be kept for every step: its shape is the same in each, and the memory is small or asked for."""
+    assert loop.length is not None
+    if not loop.body.measured.isdisjoint(sizes_needed(node)):
+        return False
+    return loop.mapped or estimate(loop.length) * estimate(product(node.shape)) * node.dtype.width() <= _STACKED_BYTES
+
+
+def _accumulators(body: Program, carries: int) -> Iterator[tuple[int, list[Term]]]:
+    """The carries that are only ever added to, each with its terms."""
+    readers: dict[Node, list[Node | None]] = {}
+    for reader, read in (*((node, node.inputs) for node in body.nodes), (None, body.outputs)):
+        for each in read:
+            readers.setdefault(each, []).append(reader)
+
+    def summands(node: Node) -> list[Term]:
+        terms, stack = [], [node]
+        while stack:
+            each = stack.pop()
+            if each.primitive is ADD and len(readers[each]) == 1:
+                stack += each.inputs
+            else:
+                terms.append(Term(ADD, [each], each.origin))
+        return terms
+
+    for position in range(carries):
+        total, terms = body.inputs[position], []
+        while len(readers.get(total, ())) == 1 and (link := readers[total][0]):
+            if link.primitive is ADD:
+                terms += summands(link.inputs[link.inputs[0] is total])
+            elif (
+                isinstance(link.primitive, (Update, Scatter))
+                and link.primitive.mode == "add"
+                and link.inputs[0] is total
+            ):
+                terms.append(Term(link.primitive, link.inputs[1:], link.origin))
+            else:
+                break
+            total = link
+        if total is body.outputs[position] and len(readers[total]) == 1:
+            yield position, terms
+
+
+def _product_in(term: Term) -> list[Node]:
+    """If the term is a product of two matrices, seen through views: that, and the views from the inside out."""
+    path = [term.operands[0]]
+    while isinstance(path[0].primitive, (Reshape, Assume, Transpose)):
+        path.insert(0, path[0].inputs[0])
+    return path if term.primitive is ADD and isinstance(path[0].primitive, MatMul) and len(path[0].shape) == 2 else []
+
+
+def _worth_one_product(loop: Loop, term: Term) -> bool:
+    path = _product_in(term)
+    return (
+        bool(path)
+        and (loop.mapped or estimate(product(path[0].shape)) >= 64)
+        and all(fits_stacked(loop, x) for x in path[0].inputs)
+    )
+
+
+def with_sums_outside(builder: Builder, loop: Loop, add_loop: Callable[[Loop], list[Node]]) -> list[Node]:
+    """The results of a loop, which `add_loop` adds once the terms that are better summed afterwards are outputs."""
+    body = loop.body
+    sums = dict(_accumulators(body, loop.carries)) if loop.length is not None else {}
+    # With only sums for carries, taking them all out leaves steps that are independent.
+    independent = len(sums) == loop.carries and all(
+        fits_stacked(loop, x)
+        for terms in sums.values()
+        for term in terms
+        if not _worth_one_product(loop, term)
+        for x in term.operands
+    )
+    if not any(independent or _worth_one_product(loop, term) for terms in sums.values() for term in terms):
+        return add_loop(loop)
+    inner = Builder(body.requirements)
+    copies = {node: inner.input(node.descriptor) for node in body.inputs}
+    inner.copy(body.nodes, copies)
+    outputs = [copies[node] for node in body.outputs]
+    moved: list[tuple[int, Term, slice]] = []
+    for position, terms in sums.items():
+        outputs[position] = inner.inputs[position]
+        for term in terms:
+            inner.origin, start = term.origin, len(outputs)
+            if _worth_one_product(loop, term):
+                left, right = (copies[each] for each in _product_in(term)[0].inputs)
+                outputs += [inner.add(Transpose((1, 0)), left), right]
+            elif independent:
+                outputs += [copies[each] for each in term.operands]
+            else:
+                outputs[position] = inner.add(
+                    term.primitive, outputs[position], *map(copies.__getitem__, term.operands)
+                )
+                continue
+            moved.append((position, term, slice(start, len(outputs))))
+    results = add_loop(dataclasses.replace(loop, programs=(inner.finish(outputs),)))
+    for position, term, stacked in moved:
+        builder.origin = term.origin
+        results[position] = builder.add(
+            term.primitive, results[position], *_summed(builder, loop, term, results[stacked])
+        )
+    return results[: len(body.outputs)]
+
+
+def _summed(builder: Builder, loop: Loop, term: Term, stacked: list[Node]) -> list[Node]:
+    """The operands that add all steps' terms at once."""
+    if isinstance(term.primitive, Scatter):
+        return stacked
+    if not _worth_one_product(loop, term):
+        return [builder.add(Reshape(stacked[0].shape[1:]), builder.add(Reduce("add", (0,)), stacked[0]))]
+    left, right = (builder.add(Reshape((product(each.shape[:2]), each.shape[2])), each) for each in stacked)
+    matmul, *views = _product_in(term)
+    total = builder.add(matmul.primitive, builder.add(Transpose((1, 0)), left), right)
+    for view in views:
+        total = builder.add(view.primitive, total)
+    return [total]

@@ -1,0 +1,139 @@
+"""Moves the work that does not depend on a loop's carries out of it.
+
+What every step shares is computed once. What depends only on the sequences is computed for all steps at once,
+which turns a `vmap`, a loop without carries, into batched code with no loop left.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from samediff.compiler.accumulators import fits_stacked, with_sums_outside
+from samediff.compiler.batching import Batcher, Operand
+from samediff.compiler.builder import Builder
+from samediff.compiler.control import Control, Loop, downstream, may_fail
+from samediff.compiler.program import Item, Node, Program
+from samediff.compiler.simplify import number_in
+from samediff.compiler.statements import cost_of, estimate
+from samediff.core.sizes import product
+from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose
+from samediff.ops.primitives.reduction import MatMul
+from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+
+_FREE = (Assume, Broadcast, Reshape, Slice, Transpose, Iota, Literal, SizeValue)
+_TINY = 16  # elements; a body of values this small runs in registers, where cheap work hides behind its latency
+
+
+def hoist(program: Program) -> Program:
+    """The program with work moved out of its loops, the innermost first."""
+    builder = Builder(program.requirements)
+    copies = {node: builder.input(node.descriptor) for node in program.inputs}
+
+    def rewrite(node: Node, inputs: list[Node]) -> Any:
+        control = node.primitive
+        if not isinstance(control, Control):
+            return builder.add(control, *inputs)
+        control = control.changed(hoist)
+        if not isinstance(control, Loop):
+            return builder.add(control, *inputs)
+        return dict(
+            enumerate(with_sums_outside(builder, control, lambda loop: _Split(builder, loop, inputs).results()))
+        )
+
+    builder.copy(program.nodes, copies, rewrite)
+    return builder.finish([copies[node] for node in program.outputs])
+
+
+class _Split:
+    """Divides the nodes of one loop's body between the outside and a new body."""
+
+    def __init__(self, builder: Builder, loop: Loop, inputs: list[Node]) -> None:
+        self.builder, self.loop, self.inputs, self.origin = builder, loop, inputs, builder.origin
+        body, carries = loop.body, loop.carries
+        self.changing = [
+            k for k in range(carries) if body.outputs[k] is not body.inputs[k] or (loop.length is None and not k)
+        ]
+        self.outside: dict[Node, Any] = {
+            node: x for k, (node, x) in enumerate(zip(body.inputs, inputs, strict=True)) if k not in self.changing
+        }
+        self.stacked = set(body.inputs[carries : carries + loop.sequences])  # those that are outside for all steps
+        self.batcher = Batcher(builder, 0 if loop.length is None else loop.length)
+        measures = [node for node in body.nodes if node.primitive.measures]
+        carried = downstream(body, [*(body.inputs[k] for k in self.changing), *measures])
+        self._items = body.items()
+        self._stackable = self._worth_stacking([node for node in body.nodes if node not in carried])
+        for node in body.nodes:
+            if node not in carried and all(each in self.outside for each in node.inputs):
+                self._move(node)
+
+    def _worth_stacking(self, nodes: list[Node]) -> set[Node]:
+        loop = self.loop
+        if loop.length is None:
+            return set()
+        if self.changing and all(estimate(product(node.shape)) <= _TINY for node in loop.body.nodes):
+            wanted: set[Node] = set()
+            for node in reversed(nodes):
+                costly = isinstance(node.primitive, Elementwise) and cost_of(node.primitive.name()) > cost_of("div")
+                wanted.update(
+                    (node, *node.inputs) if node in wanted or costly or isinstance(node.primitive, MatMul) else ()
+                )
+            nodes = [node for node in nodes if node in wanted]
+        return {node for node in nodes if isinstance(node.primitive, _FREE) or fits_stacked(loop, node)}
+
+    def _move(self, node: Node) -> None:
+        self.builder.origin = node.origin
+        inputs = [self.outside[each] for each in node.inputs]
+        operands = [Operand(x, each in self.stacked) for x, each in zip(inputs, node.inputs, strict=True)]
+        # What may fail must not run unless some step does, so it is not shared but done for each.
+        if self.stacked.isdisjoint(node.inputs) and not may_fail(node):
+            self.outside[node] = self.builder.add(node.primitive, *inputs)
+            return
+        if isinstance(node.primitive, Item):
+            moved = inputs[0][node.primitive.position]
+        elif self.loop.mapped:
+            moved = self.batcher.node(node, operands, self._items.get(node, ()))
+        else:
+            moved = self.batcher.plain(node, operands) if node in self._stackable else None
+        if moved:
+            self.outside[node] = moved
+            self.stacked.add(node)
+
+    def results(self) -> list[Node]:
+        """Add what is left of the loop, and return the results of the whole."""
+        loop, body, outside = self.loop, self.loop.body, self.outside
+        kept = self.changing + [k for k in range(loop.carries, len(body.outputs)) if body.outputs[k] not in outside]
+        needed = {body.outputs[k] for k in kept}
+        inside: list[Node] = []
+        for node in reversed(body.nodes):
+            stays = node not in outside or isinstance(node.primitive, _FREE)
+            if node.primitive.measures or (node in needed and stays):
+                needed.update(node.inputs)
+                inside.append(node)
+        boundary = needed.difference(inside)
+        passed = [node for node in (*body.inputs, *body.nodes) if node in outside and node in boundary]
+        numbers = {node: number for node in passed if (number := number_in(outside[node])) is not None}
+        sequences = [node for node in passed if node in self.stacked and node not in numbers]
+        shared = [node for node in passed if node not in self.stacked and node not in numbers]
+        inner = Builder(body.requirements)
+        copies = {
+            node: inner.input(node.descriptor)
+            for node in (*(body.inputs[k] for k in self.changing), *sequences, *shared)
+        }
+        copies |= {node: inner.full(node.shape, number, node.dtype) for node, number in numbers.items()}
+        inner.copy(inside[::-1], copies)
+        program = inner.finish([copies[body.outputs[k]] for k in kept])
+        left = dataclasses.replace(loop, programs=(program,), carries=len(self.changing), sequences=len(sequences))
+        operands = [*(self.inputs[k] for k in self.changing), *(outside[node] for node in (*sequences, *shared))]
+        self.builder.origin = self.origin
+        found = dict(zip(kept, self.builder.control(left, operands), strict=True))
+        return [
+            found.get(k)
+            or (
+                self.inputs[k]
+                if k < loop.carries
+                else self.batcher.spread(Operand(outside[node], node in self.stacked))
+            )
+            for k, node in enumerate(body.outputs)
+        ]

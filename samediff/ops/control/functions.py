@@ -1,0 +1,208 @@
+"""Graphs stored by name in another graph, and called from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.body import ops_behind
+from samediff.core.enums import VariableType
+from samediff.core.errors import ArgumentError, GraphError, ShapeError, UnknownNameError
+from samediff.core.function import graph_of
+from samediff.core.graph import Graph
+from samediff.core.sizes import Atom, Dim, as_atom, unknowns
+from samediff.ops.control.flow import listed, packaged
+from samediff.ops.control.nodes import Variables
+from samediff.ops.control.transplant import Transplant
+from samediff.ops.namespace import Namespace, as_variable, named
+from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.movement import assume
+
+if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
+    from samediff.variable import SDVariable
+
+
+@dataclass
+class InvokeParams:
+    """A call of a stored graph.
+
+    The arguments are `inputs`, or else the variables that `inputVarNames` names. They go to the placeholders
+    `subGraphInputVarNames`, by default all in order. The results are `subGraphOutputVarNames`, by default the
+    graph's `outputs()` or else its last variable, and are given the names `outputVarNames`.
+    """
+
+    functionName: str
+    inputs: Sequence[Any] | None = None
+    inputVarNames: Sequence[str] | None = None
+    subGraphInputVarNames: Sequence[str] | None = None
+    subGraphOutputVarNames: Sequence[str] | None = None
+    outputVarNames: Sequence[str] | None = None
+
+
+@dataclass
+class LoopParams:
+    """A loop whose body is another graph: `functionBody`, or else the one stored as `functionName`.
+
+    `loopVars` starts with a counter, a limit and a BOOL. `functionBodyInputs` and `functionBodyOutputs` name one
+    variable of the body for each.
+    """
+
+    loopVars: Sequence[Any]
+    functionBodyInputs: Sequence[str]
+    functionBodyOutputs: Sequence[str]
+    functionBody: SameDiff | None = None
+    functionName: str | None = None
+    loopName: str | None = None
+    parent: SameDiff | None = None
+
+
+def _sizes_given(bound: Mapping[SDVariable, SDVariable]) -> dict[Atom, Dim]:
+    """What the arguments say the unknown sizes of their placeholders are."""
+    sizes: dict[Atom, Dim] = {}
+    for formal, actual in bound.items():
+        if len(formal.getShape()) != len(actual.getShape()):
+            raise ShapeError(f"{actual.describe()} cannot stand for {formal.describe()}")
+        for declared, size in zip(formal.getShape(), actual.getShape(), strict=True):
+            if (atom := as_atom(declared)) and atom.kind == "symbol":
+                sizes.setdefault(atom, size)
+    return sizes
+
+
+def _shared(graph: Graph, variable: SDVariable, name: str) -> SDVariable:
+    """The twin in `graph` of another graph's stored variable. The two hold one array, so training reaches it."""
+    if not variable.cell:
+        raise UnknownNameError(f"no argument was given for the placeholder {variable.label!r}")
+    twin = graph.borrowed.get(variable.cell)
+    if twin is None or twin.removed:
+        kind = VariableType.CONSTANT if variable.isPlaceHolder() else variable.kind
+        twin = graph.borrowed[variable.cell] = graph.add_source(None, kind, variable.descriptor, None)
+        twin.cell = variable.cell
+        graph.rename(twin, graph.names.automatic(name, graph.by_name.__contains__))
+    return twin
+
+
+def _call(graph: Graph, name: str, source: Graph, inputs: Variables, given: Variables, outputs: Variables) -> Variables:
+    """Add one op that computes `outputs` of the graph `source` from `given` for its `inputs`."""
+    if len(inputs) != len(given):
+        raise ArgumentError(f"{name!r} takes {len(inputs)} arguments, not {len(given)}")
+    bound = dict(zip(inputs, given, strict=True))
+    ops = ops_behind(outputs, bound)
+
+    def build() -> Variables:
+        copy = Transplant(source, graph, _sizes_given(bound))
+        copies = {}
+        for formal, actual in bound.items():
+            shape, dtype = copy.descriptor(formal)
+            if actual.dataType() is not dtype and not dtype.is_float:
+                raise ArgumentError(f"{actual.describe()} cannot stand for {formal.describe()}")
+            copies[formal] = cast(assume(actual, shape), dtype)
+        for variable in (*(argument for op in ops for argument in op.arguments), *outputs):
+            if not variable.creator and variable not in copies:
+                copies[variable] = _shared(graph, variable, f"{name}/{variable.label}")
+        copy.ops(ops, copies)
+        return [copies[output] for output in outputs]
+
+    return packaged(graph, name, build)
+
+
+class Functions(Namespace):
+    """A stored graph's VARIABLEs join the calling graph, as `function/name`, and all calls share them."""
+
+    def putSubFunction(self, name: str, function: SameDiff) -> None:
+        """Store a graph under a name."""
+        if not graph_of(function) or function is self.sd:
+            raise ArgumentError("a function is another SameDiff graph")
+        if name == "grad" or self.graph.functions.setdefault(name, function) is not function:
+            raise GraphError(f"the function name {name!r} is in use")
+
+    def defineFunction(self, name: str, definition: Callable[..., Any], inputs: Any = None) -> SameDiff:
+        """Store a new graph, which `definition(subGraph, arrays, variables)` fills, unless the name has one.
+
+        `inputs` is a dict, passed on as `arrays`; or a list of variables, for each of which `variables` has a
+        placeholder of the same name, shape and dtype. What `definition` returns becomes the graph's outputs.
+        """
+        if name not in self.graph.functions:
+            function, arrays = self.sd.create(self.sd.backend), inputs if isinstance(inputs, Mapping) else None
+            function.graph.serial = self.graph.serial
+            models = self.graph.find_all(() if arrays is not None else listed(inputs))
+            variables = [function.placeHolder(each.label, each.dataType(), each.getShape()) for each in models]
+            results = listed(definition(function, arrays, variables))
+            if results:
+                function.setOutputs(results)
+            self.putSubFunction(name, function)
+        return self.graph.functions[name]
+
+    def definedFunctionNames(self) -> list[str]:
+        """The names of the stored graphs."""
+        return list(self.graph.functions)
+
+    def _stored_graph(self, name: str | None) -> Graph:
+        if name not in self.graph.functions:
+            raise UnknownNameError.among("function", name, self.graph.functions)
+        return self.graph.functions[name].graph
+
+    @named
+    def invoke(self, params: InvokeParams) -> Variables:
+        """Call a stored graph as one op, which differentiates like any other.
+
+        >>> x = sd.constant("x", 3.0)
+        >>> _ = sd.defineFunction("square", lambda sub, arrays, variables: [variables[0] ** 2], [x])
+        >>> sd.invoke(InvokeParams("square", [x + 1]))[0].eval()
+        array(16.)
+        """
+        graph, source = self.graph, self._stored_graph(params.functionName)
+        given = [as_variable(graph, each) for each in listed(params.inputs)] or graph.find_all(
+            listed(params.inputVarNames)
+        )
+        inputs = source.find_all(listed(params.subGraphInputVarNames)) or source.owner.placeHolders()
+        outputs = source.find_all(listed(params.subGraphOutputVarNames or source.outputs)) or [*source.variables][-1:]
+        results = _call(graph, params.functionName, source, inputs, graph.find_all(given), outputs)
+        for result, name in zip(results, listed(params.outputVarNames), strict=False):
+            result.rename(graph.names.scoped(name))
+        return results
+
+    def invokeFunctionOn(self, name: str, target: SameDiff) -> SDVariable:
+        """Copy a whole stored graph into `target`, and return its last variable.
+
+        A placeholder becomes the variable of that name in `target`, or else a new placeholder.
+        """
+        source, graph = self._stored_graph(name), target.graph
+
+        def build() -> SDVariable:
+            placeholders = source.owner.placeHolders()
+            copies = {each: graph.by_name[each.label] for each in placeholders if each.label in graph.by_name}
+            unnamed = {a for each in placeholders for size in each.getShape() for a in unknowns(size) if a.serial}
+            copy = Transplant(
+                source, graph, {**{atom: graph.unknown_size() for atom in sorted(unnamed)}, **_sizes_given(copies)}
+            )
+            for variable in source.variables:
+                if variable.isPlaceHolder() and variable not in copies:
+                    copies[variable] = graph.add_source(variable.label, variable.kind, copy.descriptor(variable), None)
+                elif not variable.creator and variable not in copies:
+                    copies[variable] = _shared(graph, variable, variable.label)
+            copy.ops(ops_behind(source.variables), copies)
+            for variable in source.variables:
+                if variable.creator and variable.label not in graph.by_name:
+                    graph.rename(copies[variable], variable.label)
+            return copies[next(reversed(source.variables))]
+
+        return graph.atomically(build)
+
+    @named
+    def loopWithConditions(self, params: LoopParams) -> Variables:
+        """Run a graph while `counter < limit` and the BOOL holds, adding 1 to the counter after each step."""
+        if len(params.loopVars) < 3:
+            raise ArgumentError("loopVars must start with a counter, a limit and a BOOL")
+        source = params.functionBody.graph if params.functionBody else self._stored_graph(params.functionName)
+        inputs, outputs = source.find_all(params.functionBodyInputs), source.find_all(params.functionBodyOutputs)
+
+        def body(sd: SameDiff, old: Variables) -> Variables:
+            new = _call(self.graph, params.functionName or "body", source, inputs, old, outputs)
+            return [old[0] + 1, *new[1:]]
+
+        def cond(sd: SameDiff, old: Variables) -> SDVariable:
+            return ((old[0] < old[1]) & old[2]).reshape(())
+
+        return self.sd.whileLoop(None, params.loopName, list(params.loopVars), cond, body)

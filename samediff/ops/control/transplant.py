@@ -1,0 +1,74 @@
+"""Copies ops from one graph into another, where their unknown sizes and random streams must be new."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.body import Body
+from samediff.core.function import DifferentialFunction
+from samediff.core.graph import Graph
+from samediff.core.shapes import LongShapeDescriptor, substitute_shape
+from samediff.core.sizes import Atom, Dim, Size, as_atom, substitute
+from samediff.ops.control.nodes import share_captures
+from samediff.ops.primitives.base import Apply
+from samediff.ops.primitives.sources import Measure, RandomKey
+from samediff.ops.random import fresh_key
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+class Transplant:
+    """`sizes` says what the other graph's unknown sizes are here."""
+
+    def __init__(self, source: Graph, target: Graph, sizes: dict[Atom, Dim]) -> None:
+        self.graph = target
+        self.sizes = sizes | {atom: target.unknown_size() for atom in source.measured_sizes if atom not in sizes}
+        self._bodies: dict[Body, Body] = {}
+        # One key for the whole copy, so that an op and the copy of it in a gradient still draw alike.
+        self._key = fresh_key(target) if source.streams else None
+
+    def descriptor(self, variable: SDVariable) -> LongShapeDescriptor:
+        """The shape and dtype that a variable of the other graph has here."""
+        return LongShapeDescriptor(substitute_shape(variable.getShape(), self.sizes), variable.dataType())
+
+    def ops(self, ops: Iterable[DifferentialFunction], copies: dict[SDVariable, SDVariable]) -> None:
+        """Add copies of `ops` that read from `copies`, and enter their results there."""
+        for op in ops:
+            arguments = [copies.get(argument, argument) for argument in op.arguments]
+            copy = self._primitive if isinstance(op, Apply) else self._op
+            copies.update(zip(op.results, copy(op, arguments), strict=True))
+
+    def _primitive(self, op: Any, arguments: list[SDVariable]) -> Sequence[SDVariable]:
+        primitive = op.primitive
+        if isinstance(primitive, RandomKey) and self._key is not None:
+            return [self._key]
+        if isinstance(primitive, Measure):
+            atom = as_atom(self.sizes[primitive.atom])
+            assert atom
+            self.graph.never_reuse()
+            self.graph.measured_sizes[atom] = Measure(atom)(*arguments)
+            return [self.graph.measured_sizes[atom]]
+        return [primitive.with_sizes(self.sizes).add_to(self.graph, *arguments)]
+
+    def _op(self, op: DifferentialFunction, arguments: list[SDVariable]) -> Sequence[SDVariable]:
+        twin = op.detached(self.graph, arguments)
+        bodies = {name: self._body(value) for name, value in vars(op).items() if isinstance(value, Body)}
+        sizes = {name: substitute(value, self.sizes) for name, value in vars(op).items() if isinstance(value, Size)}
+        vars(twin).update(bodies | sizes, arguments=arguments + share_captures(*bodies.values()), forward=None)
+        self.graph.add_op(twin)
+        return twin.results
+
+    def _body(self, body: Body) -> Body:
+        def traced(*inputs: SDVariable) -> list[SDVariable]:
+            copies = dict(zip(body.inputs, inputs, strict=True))
+            self.ops(body.ops, copies)
+            for each in body.requirements:
+                left, right = substitute_shape((each.left, each.right), self.sizes)
+                self.graph.require(each._replace(left=left, right=right))
+            return [copies.get(result, result) for result in body.results]
+
+        copy = self._bodies.get(body) or self.graph.trace(traced, [*map(self.descriptor, body.inputs)])
+        self._bodies[body] = copy
+        return copy

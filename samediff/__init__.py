@@ -20,10 +20,17 @@ from samediff.core.names import NameScope
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Size
 from samediff.differentiating import OutAndGrad
+from samediff.ops.base import *  # noqa: F403
+from samediff.ops.cnn import *  # noqa: F403
 from samediff.ops.composite import Composite
 from samediff.ops.control.functions import InvokeParams, LoopParams
 from samediff.ops.control.tensor_array import TensorArray
+from samediff.ops.image import *  # noqa: F403
+from samediff.ops.linalg import *  # noqa: F403
 from samediff.ops.loss import LossReduce
+from samediff.ops.math import *  # noqa: F403
+from samediff.ops.nn import *  # noqa: F403
+from samediff.ops.rnn import *  # noqa: F403
 from samediff.runtime.function import Function
 from samediff.samediff import SameDiff
 from samediff.training.schemes import (

@@ -13,11 +13,16 @@ from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.differentiating import Differentiating
 from samediff.ops.base import SDBaseOps
+from samediff.ops.bitwise import SDBitwise
+from samediff.ops.cnn import SDCNN
 from samediff.ops.control import SDControl
+from samediff.ops.image import SDImage
+from samediff.ops.linalg import SDLinalg
 from samediff.ops.loss import SDLoss
 from samediff.ops.math import SDMath
 from samediff.ops.nn import SDNN
 from samediff.ops.random import SDRandom
+from samediff.ops.rnn import SDRNN
 from samediff.runtime.plan import BACKENDS
 from samediff.showing import Showing
 from samediff.variable import SDVariable
@@ -71,6 +76,31 @@ class SameDiff(Building, Differentiating, Showing, Derivatives, SDBaseOps, SDCon
     def random(self) -> SDRandom:
         """Random numbers."""
         return SDRandom(self.graph)
+
+    @cached_property
+    def cnn(self) -> SDCNN:
+        """Convolution and pooling."""
+        return SDCNN(self.graph)
+
+    @cached_property
+    def rnn(self) -> SDRNN:
+        """Recurrent cells and layers."""
+        return SDRNN(self.graph)
+
+    @cached_property
+    def linalg(self) -> SDLinalg:
+        """Factorisations and solvers."""
+        return SDLinalg(self.graph)
+
+    @cached_property
+    def bitwise(self) -> SDBitwise:
+        """Ops on the bits of integers."""
+        return SDBitwise(self.graph)
+
+    @cached_property
+    def image(self) -> SDImage:
+        """Resizing, cropping and colour."""
+        return SDImage(self.graph)
 
     def dup(self) -> Self:
         """An independent copy, with its own arrays."""

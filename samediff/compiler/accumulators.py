@@ -28,7 +28,7 @@ class Term(NamedTuple):
 
 
 def fits_stacked(loop: Loop, node: Node) -> bool:
-    """Whether a value can be kept for every step: its shape is the same in each, and the memory is small or asked for."""
+    """Whether a value can be kept for every step: it has one shape, and the memory is small or asked for."""
     assert loop.length is not None
     if not loop.body.measured.isdisjoint(sizes_needed(node)):
         return False

@@ -18,6 +18,7 @@ from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Iota
+from samediff.ops.primitives.windows import Sliding
 
 
 class Operand(NamedTuple):
@@ -210,7 +211,7 @@ def _shifted(primitive: Primitive, size: Dim) -> Primitive | None:
         return Slice((0, *primitive.starts), (1, *primitive.steps), (size, *primitive.shape))
     if isinstance(primitive, Update):
         return Update((0, *primitive.starts), (1, *primitive.steps), primitive.mode)
-    if isinstance(primitive, (Concat, Cumulative, Recurrence)):
+    if isinstance(primitive, (Concat, Cumulative, Recurrence, Sliding)):
         return dataclasses.replace(primitive, axis=primitive.axis + 1)
     if isinstance(primitive, (Reduce, ArgReduce)):
         return dataclasses.replace(primitive, axes=tuple(axis + 1 for axis in primitive.axes))

@@ -15,6 +15,7 @@ from samediff.compiler.expressions import (
     load,
     open_guards,
 )
+from samediff.compiler.narrow import convert
 from samediff.compiler.placement import storage_of
 from samediff.compiler.program import Node
 from samediff.compiler.simplify import solid
@@ -23,6 +24,7 @@ from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Gather
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose, Update, inverse
 from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+from samediff.ops.primitives.windows import Sliding, Windows
 
 Guards = tuple[Dim, ...]
 
@@ -71,7 +73,9 @@ class Elements:
     def compute(self, node: Node, index: Shape, guards: Guards = ()) -> Expr:
         """The same, from the inputs of `node` even if it has a buffer."""
         primitive = node.primitive
-        if isinstance(primitive, (Elementwise, Cast)):
+        if isinstance(primitive, Cast):
+            return convert(self.value(node.inputs[0], index, guards), node.dtype)
+        if isinstance(primitive, Elementwise):
             return Expr(primitive.name(), node.dtype, tuple([self.value(x, index, guards) for x in node.inputs]))
         if isinstance(primitive, (Iota, SizeValue)):
             return index_value(primitive.size if isinstance(primitive, SizeValue) else index[0])
@@ -115,6 +119,17 @@ def strided(window: Slice | Update, index: Shape) -> Shape:
     return tuple(start + step * at for start, step, at in zip(window.starts, window.steps, index, strict=True))
 
 
+def in_image(sliding: Sliding, index: Shape) -> Shape:
+    """Where an element of a window lies in the image."""
+    start, rank = sliding.axis, len(sliding.image)
+    sides = zip(index[start:], index[start + rank :], sliding.strides, sliding.dilations, strict=False)
+    return (
+        *index[:start],
+        *(at * stride + k * dilation for at, k, stride, dilation in sides),
+        *index[start + 2 * rank :],
+    )
+
+
 def _source_index(view: Node, shape: Shape, index: Shape) -> Shape:
     """Which element of its input, which has `shape`, a movement primitive takes."""
     primitive = view.primitive
@@ -124,6 +139,8 @@ def _source_index(view: Node, shape: Shape, index: Shape) -> Shape:
         return tuple(index[axis] for axis in inverse(primitive.order))
     if isinstance(primitive, Slice):
         return strided(primitive, index)
+    if isinstance(primitive, Windows):
+        return in_image(primitive, index)
     if isinstance(primitive, Assume):
         return index
     assert isinstance(primitive, Reshape)

@@ -110,7 +110,7 @@ class _Expansion:
             for expansion, body in zip(inner, bodies, strict=True):
                 expansion.builder.origin = self.builder.origin
                 outputs.append(expansion.call(body, expansion.builder.inputs, top=True))
-                # A branch's conditions on sizes hold only if it is taken. A loop's are checked outside, where they can be.
+                # A branch's conditions on sizes hold only if it is taken. Most of a loop's are checked outside.
                 for requirement in body.requirements:
                     expansion.builder.requirements.setdefault(requirement, self.builder.origin)
             draws = any(expansion.sources for expansion in inner)

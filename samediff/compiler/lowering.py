@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from samediff.compiler.control import Branch, Loop, measured_within
-from samediff.compiler.elements import Elements, flatten, strided
+from samediff.compiler.elements import Elements, flatten, in_image, strided
 from samediff.compiler.expressions import (
     Access,
     Buffer,
     Expr,
+    constant,
     guarded,
     index_value,
     load,
@@ -39,6 +40,7 @@ from samediff.ops.primitives.indexed import Check, Scatter
 from samediff.ops.primitives.movement import Concat, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Literal, Measure
+from samediff.ops.primitives.windows import Overlap
 
 
 class Lowered(NamedTuple):
@@ -264,8 +266,27 @@ class _Lowering(Elements):
         value = self.value(piece, index)
         ordered = _atoms(index[: len(indices[0].shape)]) if indices else ()
         self._emit(
-            axes, target, value if primitive.mode == "set" else load(target).apply("accumulate", value), ordered=ordered
+            axes,
+            target,
+            value
+            if primitive.mode == "set"
+            else load(target).apply("accumulate" if primitive.mode == "add" else primitive.mode, value),
+            ordered=ordered,
         )
+
+    def _overlap(self, primitive: Overlap, node: Node) -> None:
+        (patches,), start, rank = node.inputs, primitive.axis, len(primitive.image)
+        buffer, order = self._allocate(node), list(range(len(patches.shape)))
+        self._fill(buffer, node.shape, lambda _: constant(0, node.dtype))
+        if len(order) == start + 2 * rank:
+            # With no axis after the image, run along that for each tap, so that a vector overlaps no recent one.
+            order[start:] = order[start + rank :] + order[start : start + rank]
+        axes, index = box(patches.shape, order)
+        target = Access(buffer, flatten(in_image(primitive, index), node.shape))
+        # Windows overlap, so their additions must not be split among threads, nor be read before they are done.
+        sliding = _atoms(index[start : start + 2 * rank])
+        ordered = tuple(axis for axis in axes if axis in sliding)[:1]
+        self._emit(axes, target, load(target).apply("accumulate", self.value(patches, index)), ordered=ordered)
 
     def _matmul(self, primitive: MatMul, node: Node) -> None:
         left, right = node.inputs
@@ -311,6 +332,7 @@ _STORES: dict[type, Callable[..., None]] = {
     Update: _Lowering._update,
     Scatter: _Lowering._update,
     MatMul: _Lowering._matmul,
+    Overlap: _Lowering._overlap,
     Measure: _Lowering._measure,
     Branch: _Lowering._branch,
     Loop: _Lowering._loop,

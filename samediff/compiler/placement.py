@@ -9,17 +9,17 @@ from samediff.compiler.control import Loop
 from samediff.compiler.program import Input, Item, Node, Program
 from samediff.compiler.simplify import solid
 from samediff.compiler.statements import cost_of, estimate
-from samediff.core.dtypes import DataType
 from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce
 from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
+from samediff.ops.primitives.windows import Overlap, Windows
 
-_VIEWS = (Reshape, Assume, Transpose, Slice, Broadcast)
+_VIEWS = (Reshape, Assume, Transpose, Slice, Broadcast, Windows)
 _INLINED = (*_VIEWS, Elementwise, Cast, Gather, Update, Iota, SizeValue)
-_COMPILED = (*_INLINED, Input, Literal, Concat, Scatter, Reduce, ArgReduce, Cumulative, Recurrence, MatMul)
+_COMPILED = (*_INLINED, Input, Literal, Concat, Scatter, Reduce, ArgReduce, Cumulative, Recurrence, MatMul, Overlap)
 _DEEPEST = 24  # bounds both the size of a statement and the recursion over it
 _COSTLIEST = 200
 
@@ -29,7 +29,7 @@ def is_library(node: Node) -> bool:
     primitive = node.primitive
     if isinstance(primitive, (Input, Literal, Reshape, Assume)):
         return False
-    if not isinstance(primitive, _COMPILED) or any(each.dtype is DataType.HALF for each in (node, *node.inputs)):
+    if not isinstance(primitive, _COMPILED):
         return True
     return primitive.name() == "pow" and not node.dtype.is_float
 
@@ -166,6 +166,11 @@ def _must_store_input(view: Node, tree: _Tree) -> bool:
         padded = (1,) * (len(view.shape) - len(source.shape)) + source.shape
         repeated = [own == 1 for own, size in zip(padded, view.shape, strict=True) if size != 1]
         return tree.work > (2 if repeated == sorted(repeated) else 0)
+    if isinstance(view.primitive, Windows):
+        sliding = view.primitive
+        return tree.work > 0 and any(
+            kernel > stride for kernel, stride in zip(sliding.kernel, sliding.strides, strict=True)
+        )
     # Once axes have merged, taking an index apart again needs a division.
     return isinstance(view.primitive, Reshape) and not tree.flat and not _strides(source) <= _strides(view)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samediff.compiler.program import Item, Node, Several
+from samediff.core.dtypes import DataType
 from samediff.core.errors import SameDiffError
 from samediff.core.shapes import broadcast_shapes
 from samediff.core.sizes import Dim, product
@@ -17,6 +18,7 @@ from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
 from samediff.ops.primitives.reduction import MatMul, Reduce, identity
 from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+from samediff.ops.primitives.windows import Windows
 
 if TYPE_CHECKING:
     from samediff.compiler.builder import Builder
@@ -34,8 +36,24 @@ def simplify(builder: Builder, node: Node) -> Node | None:
         return _broadcast(builder, node, primitive, *node.inputs)
     if 0 in node.shape and not isinstance(primitive, (Check, Gather)):
         return builder.full(node.shape, 0, node.dtype)
+    if _computes_narrow(node):
+        wide = [builder.add(p.Cast(DataType.FLOAT), x) if x.dtype.is_narrow else x for x in node.inputs]
+        return builder.add(p.Cast(node.dtype), builder.add(primitive, *wide))
     rule = _RULES.get(type(primitive))
     return (rule and rule(builder, node, primitive, *node.inputs)) or _fold(builder, node)
+
+
+def _computes_narrow(node: Node) -> bool:
+    """Whether the node does more with 16-bit floats than move them, and so should work in FLOAT and round once."""
+    if not any(each.dtype.is_narrow for each in node.inputs) or node.primitive in (p.SELECT, p.STOP_GRADIENT):
+        return False
+    if isinstance(node.primitive, (Update, Scatter)):
+        return node.primitive.mode != "set"
+    if isinstance(node.primitive, p.Cast):
+        return node.dtype not in (DataType.FLOAT, node.inputs[0].dtype)
+    return not isinstance(
+        node.primitive, (Assume, Broadcast, Check, Concat, Gather, Reshape, Slice, Transpose, Windows)
+    )
 
 
 def number_in(node: Node) -> Any:

@@ -25,7 +25,7 @@ def cost_of(op: str) -> int:
 
 def estimate(size: Dim) -> int:
     """A guess at a size, for choices that affect only speed."""
-    return size if isinstance(size, int) else int(substitute(size, dict.fromkeys(unknowns(size), 250)))
+    return size if isinstance(size, int) else max(1, int(substitute(size, dict.fromkeys(unknowns(size), 250))))
 
 
 def axis(position: int, size: Dim) -> Atom:

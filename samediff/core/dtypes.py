@@ -1,7 +1,8 @@
 """Number types: their NumPy twins, promotion, and casts that lose nothing but precision."""
 
+import importlib
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ class DataType(Enum):
     DOUBLE = "float64"
     FLOAT = "float32"
     HALF = "float16"
+    BFLOAT16 = "bfloat16"
     LONG = "int64"
     INT = "int32"
     SHORT = "int16"
@@ -33,9 +35,15 @@ class DataType(Enum):
     __hash__ = object.__hash__
 
     def __init__(self, name: str) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.is_float: bool = self.numpy.kind == "f"
-        self.is_integer: bool = self.numpy.kind in "iu"
+        self.kind = "f" if "float" in name else name[0]  # as NumPy's letters, with BFLOAT16 among the floats
+        self.is_float = self.kind == "f"
+        self.is_integer = self.kind in "iu"
+        self.is_narrow = name.endswith("float16")  # stored in 16 bits, and computed with as FLOAT
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype."""
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if self.value == "bfloat16" else self.value)
 
     def __str__(self) -> str:
         return self.name
@@ -53,14 +61,15 @@ class DataType(Enum):
             return DataType[value]
         try:
             if value is not None:
-                return _BY_NUMPY[np.dtype(value).newbyteorder("=")]
+                dtype = DataType.BFLOAT16.numpy if isinstance(value, str) and value == "bfloat16" else np.dtype(value)
+                return _BY_NUMPY.get(dtype) or DataType(dtype.name)
         except (TypeError, ValueError, KeyError):
             pass
         raise DataTypeError(f"{value!r} is not a supported dtype; choose from {', '.join(DataType.__members__)}")
 
 
 DataTypeLike: TypeAlias = DataType | DTypeLike
-_BY_NUMPY = {member.numpy: member for member in DataType}
+_BY_NUMPY = {member.numpy: member for member in DataType if member is not DataType.BFLOAT16}
 
 
 @cache
@@ -68,6 +77,8 @@ def promote_types(first: DataType, second: DataType) -> DataType:
     """The dtype of an op on both. A float beats any integer, whatever their widths."""
     if first.is_float != second.is_float:
         return first if first.is_float else second
+    if first.is_float:
+        return first if first is second else DataType.DOUBLE if DataType.DOUBLE in (first, second) else DataType.FLOAT
     return DataType.of(np.promote_types(first.numpy, second.numpy))
 
 
@@ -105,6 +116,10 @@ def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
             array = array.astype(np.float64)  # integers past 64 bits
     except (TypeError, ValueError, OverflowError) as error:
         raise DataTypeError(f"{what} is not an array of numbers: {error}") from error
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
+        if dtype in (None, DataType.BFLOAT16):
+            return np.require(array, None, ("C", "A", "E"))
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise DataTypeError(f"{what} must hold real numbers or booleans, not {array.dtype}")
     target = (dtype or DataType.of(array.dtype)).numpy
@@ -119,7 +134,7 @@ def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
 
 def _lost(original: Array, cast: Array) -> Array:
     """Where a cast changed a value by more than rounding to a float."""
-    if cast.dtype.kind == "f":
+    if cast.dtype.kind in "fV":
         overflowed = np.isinf(cast)
         return np.asarray(overflowed & np.isfinite(original) if overflowed.any() else overflowed)
     changed = cast != original

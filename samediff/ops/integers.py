@@ -11,6 +11,8 @@ from samediff.core.body import Body, ops_behind
 from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import ArgumentError, DataTypeError, GraphError
 from samediff.core.function import DifferentialFunction
+from samediff.core.graph import Graph
+from samediff.core.piecewise import complexity, tidy
 from samediff.core.shapes import axis_of
 from samediff.core.sizes import Dim, Size, maximum, minimum, never_negative
 from samediff.core.variable import Variable
@@ -29,6 +31,7 @@ Integers: TypeAlias = "Dim | SDVariable | Array | Sequence[Dim | SDVariable]"
 
 # Shapes and lists of axes are short. Anything longer is data, and is not worked out as an op is added.
 _LONGEST = 4096
+_MOST_COMPLEX = 60
 
 
 def sizes_of(values: Any, measuring: bool = True) -> tuple[Dim, ...]:
@@ -70,6 +73,15 @@ def one_integer(value: Any) -> int:
 def one_axis(value: Any, rank: int) -> int:
     """A single axis, counted from the front."""
     return axis_of(one_integer(value), rank)
+
+
+def manageable(graph: Graph, size: Dim) -> Dim:
+    """A size in a short form, so that slicing and joining again and again does not grow it without bound.
+
+    One that has no short form is given a symbol of its own, whose value is set in mid-run.
+    """
+    size = tidy(size)
+    return size if complexity(size) <= _MOST_COMPLEX else measure(SizeValue(size).add_to(graph))
 
 
 def _sizes_of_variable(variable: SDVariable, measuring: bool) -> tuple[Dim, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import (
@@ -173,6 +174,13 @@ class _Input(NamedTuple):
     position: int
 
 
+class _Record(NamedTuple):
+    """Stands among an op's settings for a dataclass, such as a config, as it was when the op was added."""
+
+    kind: type
+    fields: tuple[tuple[str, Any], ...]
+
+
 class Defined(Composite):
     """A call of a method that `@op` defined."""
 
@@ -202,6 +210,8 @@ class Defined(Composite):
         """`value` with its variables and arrays moved to the inputs."""
         if isinstance(value, np.generic):
             return value.item()
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return _Record(type(value), tuple((name, self._take(field)) for name, field in vars(value).items()))
         if isinstance(value, (list, tuple, range)):
             return tuple([self._take(each) for each in value])
         if (not isinstance(value, Variable) and not hasattr(value, "__array__")) or isinstance(value, type):
@@ -213,6 +223,8 @@ class Defined(Composite):
         def fill(value: Any) -> Any:
             if isinstance(value, _Input):
                 return inputs[value.position]
+            if isinstance(value, _Record):
+                return value.kind(**{name: fill(field) for name, field in value.fields})
             return tuple(map(fill, value)) if type(value) is tuple else value
 
         return function(*leading, *map(fill, self._args), **{name: fill(v) for name, v in self._kwargs.items()})

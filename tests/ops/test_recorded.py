@@ -11,7 +11,7 @@ from tests.ops.cases.rows import method_of
 
 FILES = sorted((Path(__file__).parents[1] / "data" / "ops").glob("*.jsonl"))
 RECORDS = [json.loads(line) for file in FILES for line in file.read_text().splitlines()]
-KEYWORDS = {"math.and": "math.and_", "math.or": "math.or_"}
+KEYWORDS = {name: f"{name}_" for name in ("math.and", "math.or", "bitwise.and", "bitwise.or")}
 
 
 def array_of(entry):
@@ -26,6 +26,11 @@ def argument_of(sd, entry):
         return entry
     if "enum" in entry:
         return getattr(samediff, entry["enum"])[entry["name"]]
+    if "condition" in entry:
+        return getattr(samediff.Conditions, entry["condition"])(*[entry["value"]] * (entry["value"] is not None))
+    if "new" in entry:
+        fields = {name: argument_of(sd, value) for name, value in entry.get("fields", {}).items()}
+        return getattr(samediff, entry["new"])(*argument_of(sd, entry.get("args", [])), **fields)
     array = array_of(entry)
     return (sd.var if array.dtype.kind == "f" else sd.constant)(f"in{len(sd.variables())}", array)
 

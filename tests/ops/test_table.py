@@ -16,7 +16,7 @@ from tests.ops import differences
 from tests.ops.cases.rows import placeholders
 from tests.ops.cases.table import CASES, DRAWS, REFUSALS
 
-NAMESPACES = ("math", "nn", "loss", "random")
+NAMESPACES = ("bitwise", "cnn", "image", "linalg", "loss", "math", "nn", "random", "rnn")
 # For values, first gradients and second gradients, relative to the largest expected element.
 TOLERANCES = {np.float64: (1e-12, 1e-6, 1e-4), np.float32: (2e-6, 2e-5, 2e-4)}
 # The first row of each op, for the checks that do not depend on its arguments.

@@ -43,8 +43,9 @@ class Compiled:
         self.layout = Layout([buffer for buffer in self.inputs + self.outputs if buffer.role == "argument"])
         driver = Driver(self.steps, self.layout, target)
         self.text, self.callbacks = driver.module.text(), driver.callbacks
-        for key in (*late, *self.measured, *map(Room, self.measured)):
-            self.layout.word(key)
+        for keys in (late, self.measured, map(Room, self.measured)):
+            for key in keys:
+                self.layout.word(key)
 
     def overwrites(self, updates: Mapping[int, int]) -> dict[int, int]:
         """Those of the (output, input) pairs that can be one array: no old element is read after its new one is

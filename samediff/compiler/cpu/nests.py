@@ -139,7 +139,7 @@ class Elements:
     def _compute(self, expression: Expr, point: Point) -> Value:
         function, op, detail = self.function, expression.op, expression.detail
         if op == "const":
-            return literal(detail, scalars.kind_of(expression.dtype))
+            return scalars.number(detail, expression.dtype)
         if op == "load":
             return self.load(detail, point)
         if op == "index":

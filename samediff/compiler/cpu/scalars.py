@@ -19,6 +19,11 @@ def kind_of(dtype: DataType) -> str:
     return {DataType.FLOAT: "float", DataType.DOUBLE: "double"}.get(dtype, f"i{8 * dtype.width()}")
 
 
+def number(value: float, dtype: DataType) -> Value:
+    """A constant."""
+    return literal(int(np.array(value, dtype.numpy).view(np.int16)) if dtype.is_narrow else value, kind_of(dtype))
+
+
 def stored_kind(dtype: DataType) -> str:
     """The LLVM type of an element in memory."""
     return "i8" if dtype is DataType.BOOL else kind_of(dtype)
@@ -90,7 +95,7 @@ def _shortcut(function: Function, op: str, *values: Value) -> Value:
 
 def _on_integers(function: Function, op: str, dtype: DataType, *values: Value) -> Value:
     a, b = values[0], values[-1]
-    sign = "s" if dtype.numpy.kind == "i" else "u"
+    sign = "s" if dtype.kind == "i" else "u"
     if op in ("add", "sub", "mul", "and", "or", "xor"):
         return function.binary(op, a, b)
     if op in _FLOAT_RELATIONS:
@@ -106,6 +111,8 @@ def _on_integers(function: Function, op: str, dtype: DataType, *values: Value) -
     if op in ("neg", "abs"):
         return negated if op == "neg" else a if sign == "u" else function.intrinsic("smax", a, negated)
     # Dividing by 0, or the least integer by -1, would trap.
+    if b.name.lstrip("-").isdecimal() and int(b.name) not in (0, -1):
+        return function.binary(sign + op, a, b)
     by_zero = function.compare("eq", b, 0)
     by_minus_one = function.compare("eq", b, -1) if sign == "s" else by_zero
     result = function.binary(sign + op, a, function.select(function.binary("or", by_zero, by_minus_one), 1, b))
@@ -121,14 +128,14 @@ def convert(function: Function, how: str, value: Value, source: DataType, target
         return function.convert("bitcast", value, kind)
     if target is DataType.BOOL:
         return operate(function, "ne", source, value, literal(0, value.kind))
-    wider, signed = target.width() > source.width() or source is DataType.BOOL, source.numpy.kind == "i"
+    wider, signed = target.width() > source.width() or source is DataType.BOOL, source.kind == "i"
     if not source.is_float:
         if target.is_float:
             return function.convert("sitofp" if signed else "uitofp", value, kind)
         return function.convert("trunc" if not wider else "sext" if signed else "zext", value, kind)
     if target.is_float:
         return function.convert("fpext" if wider else "fptrunc", value, kind)
-    result = function.convert("fptosi" if target.numpy.kind == "i" else "fptoui", value, kind)
+    result = function.convert("fptosi" if target.kind == "i" else "fptoui", value, kind)
     if how == "truncate":
         return result
     limits = np.iinfo(target.numpy)

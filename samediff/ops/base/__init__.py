@@ -7,6 +7,8 @@ from samediff.ops.base.products import Products
 from samediff.ops.base.reductions import Reductions
 from samediff.ops.base.values import Values
 
+__all__: list[str] = []
+
 
 class SDBaseOps(Arranging, Comparing, Indexing, Products, Reductions, Values):
     """The ops of `sd`."""

@@ -9,7 +9,7 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import Requirement, axes_of, common_size, replaced, shape_text, without
 from samediff.core.sizes import Dim, product
-from samediff.ops.integers import Integers, integers_of, known_value, one_axis, one_integer, sizes_of
+from samediff.ops.integers import Integers, integers_of, known_value, manageable, one_axis, one_integer, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.primitives import movement
@@ -150,7 +150,8 @@ class Arranging(Namespace):
         if len(set(map(len, shapes))) > 1:
             raise ShapeError("the inputs must have one rank")
         common = tuple(common_size(sizes) for sizes in zip(*shapes, strict=True))
-        return Concat(axis)(*(assume(x, replaced(common, [axis], x.getShape()[axis])) for x in pieces))
+        joined = Concat(axis)(*(assume(x, replaced(common, [axis], x.getShape()[axis])) for x in pieces))
+        return assume(joined, replaced(common, [axis], manageable(self.graph, joined.getShape()[axis])))
 
     @op("stack")
     def stack(self, axis: int, *values: Operand | Sequence[Operand]) -> SDVariable:

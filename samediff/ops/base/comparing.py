@@ -11,7 +11,7 @@ from samediff.core.variable import Variable
 from samediff.ops.base.indexing import true_positions
 from samediff.ops.classes import scalar
 from samediff.ops.namespace import Namespace, named, op
-from samediff.ops.operands import Operand, align, align_to_compare, same_shape
+from samediff.ops.operands import Operand, align, align_to_compare, computed_condition, same_shape
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Comparing(Namespace):
             condition = values.pop(0 if _is_bool(values[0]) else -1)
         if condition is None or len(values) not in (0, 2):
             raise ArgumentError("where takes a condition, alone or with two values")
-        chosen: Any = condition
+        chosen = computed_condition(condition)
         return self._select(chosen, *values) if values else self._argwhere(chosen)
 
     @op("Where")

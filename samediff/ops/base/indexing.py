@@ -9,12 +9,13 @@ import numpy as np
 
 from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import DataTypeError, OutOfRangeError, ShapeError
+from samediff.core.piecewise import tidy
 from samediff.core.shapes import Requirement, without
 from samediff.core.sizes import Dim, Size, ceil_divide, maximum, minimum, never_negative
 from samediff.core.variable import Variable
-from samediff.ops.integers import Integers, known_value, one_axis, one_integer, one_size
+from samediff.ops.integers import Integers, known_value, manageable, one_axis, one_integer, one_size
 from samediff.ops.namespace import Namespace, as_variable, op
-from samediff.ops.operands import Operand, common_type, is_flag, lift, number_type, same_shape
+from samediff.ops.operands import Operand, common_type, computed_condition, is_flag, lift, number_type, same_shape
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Gather, Nonzero, Scatter, checked_index
 from samediff.ops.primitives.movement import Slice, assume, broadcast, positions, reshape, transpose
@@ -53,7 +54,7 @@ def _entry(graph: Graph, entry: Any) -> Any:
     if isinstance(entry, (list, tuple, range)) and not entry:
         entry = np.zeros(0, np.int64)
     is_array = isinstance(entry, (bool, Variable, list, tuple, range)) or hasattr(entry, "__array__")
-    variable = as_variable(graph, entry) if is_array else None
+    variable = as_variable(graph, computed_condition(entry)) if is_array else None
     if variable is None or variable.dataType().is_float:
         raise OutOfRangeError(f"an index is an integer, a slice, None, ..., or an integer or BOOL array; not {entry!r}")
     return variable
@@ -90,7 +91,7 @@ def slice_range(graph: Graph, size: Dim, start: Any, stop: Any, step: Any) -> tu
     else:
         first = size - 1 if first is None else minimum(first, size - 1)
         span = first - (-1 if end is None else maximum(end, -1))
-    return first, step, ceil_divide(maximum(span, 0), abs(step))
+    return tidy(first), step, manageable(graph, ceil_divide(maximum(span, 0), abs(step)))
 
 
 def _point(graph: Graph, position: Dim, size: Dim) -> Dim:

@@ -205,10 +205,7 @@ class BaseOp(Composite):
         (result,) = self.calculateOutputDataTypes(inputs)
         if self._z is not None and self._z_given:
             holder = DataType.of(self._z.dtype)
-            if result.is_integer:
-                fits = np.can_cast(result.numpy, holder.numpy)
-            else:
-                fits = holder.numpy.kind == result.numpy.kind
+            fits = np.can_cast(result.numpy, holder.numpy) if result.is_integer else holder.kind == result.kind
             if not fits:
                 raise DataTypeError(f"{self.opName()} of {inputs[0]} gives {result}, but z is {holder}")
         return True
@@ -232,7 +229,7 @@ class BaseOp(Composite):
             raise GraphError(f"{self.opName()} has no result yet; call exec() first")
         if self._z.size != 1:
             raise ShapeError(f"the result of {self.opName()} is {shape_text(self._z.shape)}, not one number; use z()")
-        return float(self._z.item()) if self._z.dtype.kind == "f" else int(self._z.item())
+        return float(self._z.item()) if DataType.of(self._z.dtype).is_float else int(self._z.item())
 
 
 def _is_array_slot(value: object) -> bool:

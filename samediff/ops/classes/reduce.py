@@ -64,7 +64,10 @@ class BaseReduceOp(BaseOp):
         self._take_settings(flags, axes)
         known = self.propertiesForFunction()
         if len(positional) > len(names) or not flags.keys() <= known.keys():
-            raise ArgumentError(f"{type(self).__name__} takes axes by position, and the flags {', '.join(known)}")
+            unknown = "".join(f", but not {name}=" for name in flags.keys() - known.keys())
+            raise ArgumentError(
+                f"{type(self).__name__} takes axes by position, and the flags {', '.join(known)}{unknown}"
+            )
         axes.append(() if dimensions is None else dimensions)
         self.dimensions = axes
         self.emptyReduce = not self.dimensions and any(isinstance(each, Variable) for each in axes)

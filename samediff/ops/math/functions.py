@@ -82,7 +82,7 @@ class Functions(Namespace):
     @op("sign")
     def sign(self, x: SDVariable) -> SDVariable:
         """-1, 0 or 1. NaN stays NaN."""
-        negative = -1 if x.dataType().numpy.kind in "fi" else 0
+        negative = -1 if x.dataType().kind in "fi" else 0
         return p.STOP_GRADIENT(self.sd.where(x > 0, 1, self.sd.where(x < 0, negative, x)))
 
     @op("floor")

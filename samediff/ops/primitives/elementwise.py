@@ -51,7 +51,7 @@ class Elementwise(Primitive):
     def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
         last = inputs[-1]
         assert all(each == last for each in inputs[-2:]) and inputs[0].shape == last.shape, (self, inputs)
-        if last.dataType.numpy.kind not in self.kinds:
+        if last.dataType.kind not in self.kinds:
             raise DataTypeError(f"it takes {_KIND_NAMES[self.kinds]}, not {last.dataType}; convert with castTo")
         return LongShapeDescriptor(last.shape, DataType.BOOL) if self.predicate else last
 
@@ -105,7 +105,7 @@ def _power(base: Array, exponent: Array) -> Any:
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    """The kernel for a function that `math` has and NumPy lacks."""
+    """The kernel for a function that `math` has and NumPy lacks. SciPy's erfc is not within 4 ulp."""
     return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
 
@@ -223,6 +223,8 @@ class Cast(Primitive):
 
     def compute(self, *arrays: Any) -> Any:
         (x,) = arrays
+        if self.dtype.is_narrow or DataType.of(x.dtype).is_narrow:
+            x = x.astype(np.float32)
         result = x.astype(self.dtype.numpy)
         if x.dtype.kind == "f" and self.dtype.is_integer:
             limits = np.iinfo(self.dtype.numpy)

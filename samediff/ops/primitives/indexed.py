@@ -121,7 +121,7 @@ def checked_index(index: SDVariable, size: Dim, wrap: bool = True) -> SDVariable
     if not dtype.is_integer:
         raise DataTypeError(f"indices must be integers, not {dtype}")
     sd = index.graph.owner
-    wrap = wrap and dtype.numpy.kind == "i"
+    wrap = wrap and dtype.kind == "i"
     index = cast(index, DataType.LONG)
     axes = range(len(index.getShape()))
     least, greatest = (reshape(reduce(kind, index, axes), ()) for kind in ("min", "max"))

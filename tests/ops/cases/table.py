@@ -1,7 +1,10 @@
 """The table of op cases. Every op needs a row in the file of its namespace."""
 
-from tests.ops.cases import base, classes, draws, loss, maths, nn
+import importlib
+from pathlib import Path
+
 from tests.ops.cases.rows import Case, Draw, Refusal
 
-ROWS = [*base.ROWS, *maths.ROWS, *nn.ROWS, *loss.ROWS, *draws.ROWS, *classes.ROWS]
+TOPICS = sorted(path.stem for path in Path(__file__).parent.glob("*.py") if path.stem != "table")
+ROWS = [row for topic in TOPICS for row in getattr(importlib.import_module(f"tests.ops.cases.{topic}"), "ROWS", ())]
 CASES, DRAWS, REFUSALS = ([row for row in ROWS if isinstance(row, kind)] for kind in (Case, Draw, Refusal))

@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from samediff import DataType, InvokeParams, SameDiff
+import samediff
+from samediff import SameDiff
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,4 +26,6 @@ def sd(backend):
 
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):
-    doctest_namespace.update(np=np, DataType=DataType, InvokeParams=InvokeParams, sd=SameDiff.create(seed=0))
+    doctest_namespace.update(
+        {name: value for name, value in vars(samediff).items() if name[0].isupper()}, np=np, sd=SameDiff.create(seed=0)
+    )

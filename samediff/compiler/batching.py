@@ -94,7 +94,7 @@ class Batcher:
             product = self.add(primitive, self.add(Reshape((self.size * rows, depth)), batched), right.node)
             return self.add(Reshape((self.size, rows, product.shape[1])), product)
         if not left.varies and len(left.node.shape) == 2:
-            swap, turned = Transpose((0, 2, 1)), MatMul(None if primitive.guard is None else 1 - primitive.guard)
+            swap, turned = Transpose((0, 2, 1)), primitive.turned()
             factors = Operand(self.add(swap, right.node), True), Operand(self.add(Transpose((1, 0)), left.node), False)
             return self.add(swap, self._matmul(turned, *factors))
         return self.add(primitive, self.spread(left), self.spread(right))

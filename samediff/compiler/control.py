@@ -85,7 +85,7 @@ def sizes_needed(node: Node) -> set[Atom]:
     for program in node.primitive.programs if isinstance(node.primitive, Control) else ():
         inside = {atom for each in (*program.inputs, *program.nodes) for atom in sizes_needed(each)}
         for each in program.requirements:
-            inside |= unknowns(each.left) | unknowns(each.right)
+            inside |= each.unknowns()
         needed |= inside - measured_within(program)
     return needed
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
 
 from samediff.compiler.expressions import (
     Access,
@@ -18,8 +17,8 @@ from samediff.compiler.expressions import (
 from samediff.compiler.narrow import convert
 from samediff.compiler.placement import storage_of
 from samediff.compiler.program import Node
-from samediff.compiler.simplify import solid
-from samediff.core.sizes import Dim, Shape, product
+from samediff.core.shapes import flatten, solid, unflatten
+from samediff.core.sizes import Atom, Dim, Shape, linear_in, product, terms_of
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Gather
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose, Update, inverse
@@ -27,24 +26,6 @@ from samediff.ops.primitives.sources import Iota, Literal, SizeValue
 from samediff.ops.primitives.windows import Sliding, Windows
 
 Guards = tuple[Dim, ...]
-
-
-@lru_cache(maxsize=1 << 12)
-def flatten(index: Shape, shape: Shape) -> Dim:
-    """The position of an element in C order."""
-    position: Dim = 0
-    for coordinate, size in zip(index, shape, strict=True):
-        position = position * size + coordinate
-    return position
-
-
-def _unflatten(position: Dim, shape: Shape) -> Shape:
-    index = []
-    for number, size in enumerate(shape):
-        stride = product(shape[number + 1 :])
-        index.append(0 if size == 1 else position // stride)
-        position = position - index[-1] * stride
-    return tuple(index)
 
 
 class Elements:
@@ -82,13 +63,18 @@ class Elements:
         if isinstance(primitive, Update):
             return self._updated(primitive, node, index, guards)
         if isinstance(primitive, Gather):
+            source, *indices = node.inputs
             return load(
-                self.indexed(
-                    self.buffer(node.inputs[0]), primitive.axes, node.inputs[0].shape, node.inputs[1:], index, guards
-                )
+                self.indexed(lambda at: self._place(source, at), source.shape, primitive.axes, indices, index, guards)
             )
         (source,) = node.inputs
         return self.value(source, _source_index(node, source.shape, index), guards)
+
+    def _place(self, node: Node, index: Shape) -> Access:
+        """Where an element of a view of a buffer is."""
+        while storage_of(node) not in self.buffers:
+            node, index = node.inputs[0], _source_index(node, node.inputs[0].shape, index)
+        return Access(self.buffer(node), flatten(index, node.shape))
 
     def _updated(self, primitive: Update, node: Node, index: Shape, guards: Guards) -> Expr:
         base, piece = node.inputs
@@ -101,16 +87,30 @@ class Elements:
         return guarded(inside, new if primitive.mode == "set" else old.apply("accumulate", new), old)
 
     def indexed(
-        self, buffer: Buffer, axes: Sequence[int], shape: Shape, indices: Sequence[Node], index: Shape, guards: Guards
+        self,
+        access: Callable[[Shape], Access],
+        shape: Shape,
+        axes: Sequence[int],
+        indices: Sequence[Node],
+        index: Shape,
+        guards: Guards = (),
     ) -> Access:
-        """Where a gather reads, or a scatter writes, for one index of the gathered shape."""
+        """Where a gather reads, or a scatter writes, for one index of the gathered shape.
+
+        `access` gives the place of an element of the indexed array. It must be linear along `axes`.
+        """
         split = len(indices[0].shape)
-        offsets = [
-            self.value(node, index[:split], guards) * index_value(product(shape[axis + 1 :]))
-            for axis, node in zip(axes, indices, strict=True)
-        ]
+        chosen = {axis: Atom("axis", "chosen", axis + 1, (terms_of(shape[axis]),)) for axis in axes}
         rest = iter(index[split:])
-        position = flatten(tuple(0 if axis in axes else next(rest) for axis in range(len(shape))), shape)
+        buffer, position, *_ = access(
+            tuple(chosen[axis].size() if axis in axes else next(rest) for axis in range(len(shape)))
+        )
+        offsets = []
+        for atom, node in zip(chosen.values(), indices, strict=True):
+            parts = linear_in(position, atom)
+            assert parts
+            stride, position = parts
+            offsets.append(self.value(node, index[:split], guards) * index_value(stride))
         return Access(buffer, position, guards, sum(offsets[1:], offsets[0]))
 
 
@@ -144,7 +144,20 @@ def _source_index(view: Node, shape: Shape, index: Shape) -> Shape:
     if isinstance(primitive, Assume):
         return index
     assert isinstance(primitive, Reshape)
-    if solid(shape) != solid(view.shape):
-        return _unflatten(flatten(index, view.shape), shape)
-    coordinates = (at for at, size in zip(index, view.shape, strict=True) if size != 1)
-    return tuple(0 if size == 1 else next(coordinates) for size in shape)
+    found: list[Dim] = [0] * len(shape)
+    for old, new in reshaped_groups(shape, view.shape):
+        position = flatten(*(tuple(each[axis] for axis in new) for each in (index, view.shape)))
+        for axis, coordinate in zip(old, unflatten(position, tuple(shape[axis] for axis in old)), strict=True):
+            found[axis] = coordinate
+    return tuple(found)
+
+
+def reshaped_groups(before: Shape, after: Shape) -> Iterator[tuple[list[int], list[int]]]:
+    """The smallest runs of axes that a reshape turns into each other, last first. Axes of size 1 are in none."""
+    old, new = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (before, after))
+    while old or new:
+        ends = {product(after[axis] for axis in new[start:]): start for start in range(len(new))}
+        counts = ((start, product(before[axis] for axis in old[start:])) for start in reversed(range(len(old))))
+        first, second = next(((start, ends[count]) for start, count in counts if count in ends), (0, 0))
+        yield old[first:], new[second:]
+        old, new = old[:first], new[:second]

@@ -12,7 +12,6 @@ from samediff.core.body import Body, ops_behind
 from samediff.core.dtypes import DataType
 from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import LongShapeDescriptor
-from samediff.core.sizes import unknowns
 from samediff.ops.composite import Expanded
 from samediff.ops.control.nodes import Cond, Scan, While
 from samediff.ops.primitives.base import Apply
@@ -122,6 +121,6 @@ class _Expansion:
             else:
                 local = measured_within(programs[0])
                 kept = programs[0].requirements.items()
-                programs[0].requirements = {r: at for r, at in kept if local & (unknowns(r.left) | unknowns(r.right))}
+                programs[0].requirements = {r: at for r, at in kept if local & r.unknowns()}
                 self.controls[bodies, settings] = Loop(programs, *settings or (len(op.results),)), draws
         return self.controls[bodies, settings]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -167,6 +167,14 @@ def walk(*roots: Expr) -> Iterator[Expr]:
             if argument not in seen:
                 seen.add(argument)
                 stack.append(argument)
+
+
+def sizes_in(expressions: Iterable[Expr]) -> Iterator[Dim]:
+    """The index arithmetic that the expressions themselves hold."""
+    for each in expressions:
+        if each.op == "load":
+            yield from (each.detail.position, *each.detail.guards)
+        yield from each.detail if each.op == "inside" else [each.detail] if each.op == "index" else ()
 
 
 class Rewriter:

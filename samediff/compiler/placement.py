@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from samediff.compiler.control import Loop
 from samediff.compiler.program import Input, Item, Node, Program
-from samediff.compiler.simplify import solid
 from samediff.compiler.statements import cost_of, estimate
+from samediff.core.shapes import solid
 from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
@@ -63,6 +63,7 @@ class Placement:
             # An arg-reduction passes over its input twice.
             readers.update(node.inputs * 2 if isinstance(node.primitive, ArgReduce) else set(node.inputs))
             self.stored.update(map(storage_of, _needed_in_memory(node)))
+        self._in_products = _views_for_products(program)
         self._trees: dict[Node, _Tree] = {}
         for node in program.nodes:
             self._place(node, readers[node])
@@ -79,7 +80,11 @@ class Placement:
         if not isinstance(primitive, _INLINED) or is_library(node) or is_patch(node):
             self.stored.add(node)
             return
-        if isinstance(primitive, _VIEWS) and _must_store_input(node, self._tree(node.inputs[0])):
+        if (
+            isinstance(primitive, _VIEWS)
+            and node not in self._in_products
+            and _must_store_input(node, self._tree(node.inputs[0]))
+        ):
             self.stored.add(storage_of(node.inputs[0]))
         parts = [self._tree(each) for each in set(node.inputs)]
         if isinstance(primitive, Broadcast):
@@ -119,6 +124,18 @@ class Placement:
         return found
 
 
+def _views_for_products(program: Program) -> set[Node]:
+    """The views that only matrix products read. Their lowering decides for itself what to copy."""
+    found: set[Node] = set()
+    elsewhere = set(program.outputs)
+    for node in reversed(program.nodes):
+        if isinstance(node.primitive, _VIEWS) and node not in elsewhere:
+            found.add(node)
+        elif not isinstance(node.primitive, MatMul) or node.inputs[0].shape[-1] == 1:
+            elsewhere.update(node.inputs)
+    return found
+
+
 def _starts_from(node: Node) -> tuple[Node | None, Node]:
     """For a value that begins as a copy of another and is then changed: the node that does that, and the other."""
     primitive = node.primitive
@@ -147,7 +164,15 @@ def _needed_in_memory(node: Node) -> tuple[Node, ...]:
                 source = source.inputs[0]
             sources.append(source)
         return tuple(source for source in sources if source.shape)
-    return node.inputs[:1] if isinstance(primitive, Gather) else ()
+    if not isinstance(primitive, Gather):
+        return ()
+    # Indices from data are added to an address, so the array must be a strided view of a buffer.
+    source = node.inputs[0]
+    while isinstance(source.primitive, (Assume, Slice, Transpose)) or (
+        isinstance(source.primitive, Reshape) and solid(source.shape) == solid(source.inputs[0].shape)
+    ):
+        source = source.inputs[0]
+    return (source,)
 
 
 def is_patch(node: Node) -> bool:

@@ -112,18 +112,30 @@ class Program:
     outputs: list[Node]
     requirements: dict[Requirement, Origin] = field(default_factory=dict)
 
-    def check(self, sizes: Mapping[Atom, int]) -> None:
-        """Raise if these sizes break a requirement. One that needs further sizes is left for later."""
-        for requirement, origin in self.requirements.items():
+    def check(self, sizes: Mapping[Atom, int], about: Atom | None = None) -> None:
+        """Raise if these sizes break a requirement. One that needs further sizes is left for later.
+
+        With `about`, only those that involve that size are checked.
+        """
+        for requirement in self.involving.get(about, ()) if about else self.requirements:
             try:
                 requirement.settled(sizes)
             except SameDiffError as error:
-                raise blamed(error, origin) from None
+                raise blamed(error, self.requirements[requirement]) from None
 
     @cached_property
     def measured(self) -> frozenset[Atom]:
         """The sizes that the program's own nodes find out in mid-run."""
         return frozenset(node.primitive.atom for node in self.nodes if isinstance(node.primitive, Measure))
+
+    @cached_property
+    def involving(self) -> dict[Atom, list[Requirement]]:
+        """The requirements that involve each unknown size."""
+        found: dict[Atom, list[Requirement]] = {}
+        for requirement in self.requirements:
+            for atom in requirement.unknowns():
+                found.setdefault(atom, []).append(requirement)
+        return found
 
     def items(self) -> dict[Node, list[Node]]:
         """For each node that has several results, the nodes that read them."""
@@ -156,4 +168,4 @@ def bind_measured(sizes: dict[Atom, int], node: Node, atom: Atom, value: int, pr
     if value < 0:
         raise blamed(ShapeError(f"the size {value}, which comes from data, is negative"), node.origin)
     sizes[atom] = value
-    program.check(sizes)
+    program.check(sizes, atom)

@@ -11,8 +11,8 @@ import numpy as np
 from samediff.compiler.program import Item, Node, Several
 from samediff.core.dtypes import DataType
 from samediff.core.errors import SameDiffError
-from samediff.core.shapes import broadcast_shapes
-from samediff.core.sizes import Dim, product
+from samediff.core.shapes import broadcast_shapes, solid
+from samediff.core.sizes import product
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
@@ -148,11 +148,6 @@ def _broadcast(builder: Builder, node: Node, primitive: Broadcast, x: Node) -> N
     return builder.add(Reshape(node.shape), x) if x.shape and solid(x.shape) == solid(node.shape) else None
 
 
-def solid(shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
-    """`shape` without its axes of size 1."""
-    return tuple([size for size in shape if size != 1])
-
-
 def _reshape(builder: Builder, node: Node, primitive: Reshape | Assume, x: Node) -> Node | None:
     if x.shape == node.shape:
         return x
@@ -204,7 +199,15 @@ def _reduce(builder: Builder, node: Node, primitive: Reduce, x: Node) -> Node | 
 
 
 def _matmul(builder: Builder, node: Node, primitive: MatMul, left: Node, right: Node) -> Node | None:
-    return builder.full(node.shape, 0, node.dtype) if left.shape[-1] == 0 else None
+    if left.shape[-1] == 0:
+        return builder.full(node.shape, 0, node.dtype)
+    rows, columns = node.shape[-2:]
+    few_rows = len(node.shape) == 2 and isinstance(rows, int) and isinstance(columns, int) and 1 < rows <= 16
+    if few_rows and isinstance(right.primitive, Transpose) and int(columns) >= 16 * int(rows):
+        # The right input is read along its rows. Turn the product round, so that the small one is the one to copy.
+        turned = builder.add(primitive.turned(), right.inputs[0], builder.add(right.primitive, left))
+        return builder.add(right.primitive, turned)
+    return None
 
 
 def _size_value(builder: Builder, node: Node, primitive: SizeValue) -> Node | None:

@@ -1,4 +1,4 @@
-"""Statements of the loop IR: stores over a box of indices, and steps that Python runs. Also their text."""
+"""Statements of the loop IR: stores over a box of indices, and steps that Python runs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, walk
+from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, load, sizes_in, walk
 from samediff.compiler.program import Node, Program
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Atom, Dim, Shape, product, substitute, terms_of, unknowns
@@ -50,11 +50,14 @@ def box(shape: Shape, order: Iterable[int] | None = None) -> tuple[tuple[Atom, .
 
 
 class Product(NamedTuple):
-    """Marks a reduction as a matrix product: its last three axes are rows, columns and depth."""
+    """Marks a reduction as a matrix product: its axes are any batch axes, the rows, the columns, then the reduced."""
 
     left: Access
     right: Access
     guard: int | None  # as for the primitive
+    # If `right` is a copy that is made only when the size `packed` is 1: the original, to read otherwise.
+    original: Access | None = None
+    packed: Dim = 1
 
 
 @dataclass(eq=False)
@@ -76,7 +79,8 @@ class Store:
     @cached_property
     def expressions(self) -> list[Expr]:
         """Every expression in the statement."""
-        return list(walk(*filter(None, (self.value, self.start, self.target.offset))))
+        original = self.product and self.product.original and load(self.product.original)
+        return list(walk(*filter(None, (self.value, self.start, self.target.offset, original))))
 
     @cached_property
     def reads(self) -> list[Access]:
@@ -93,6 +97,19 @@ class Store:
         """Roughly the instructions for one index."""
         return 1 + sum(cost_of(each.op) for each in self.expressions)
 
+    def copies(self) -> bool:
+        """Whether the statement copies elements to the same positions of another buffer, and does nothing else."""
+        return self.value.op == "load" and not self.reduced and self.value.detail[1:] == self.target[1:]
+
+    def sizes(self) -> set[Dim]:
+        """All the index arithmetic in the statement."""
+        return {self.target.position, *sizes_in(self.expressions)}
+
+    def matrix_axes(self) -> tuple[tuple[Atom, ...], Atom, Atom]:
+        """Of a product: the batch axes, the rows and the columns."""
+        *batch, rows, columns = self.axes[: -len(self.reduced)]
+        return tuple(batch), rows, columns
+
     def count(self) -> Dim:
         """The number of indices."""
         return product(map(extent, self.axes))
@@ -104,7 +121,12 @@ class Store:
             "target": rewriter.access(self.target),
             "value": rewriter(self.value),
             "start": self.start and rewriter(self.start),
-            "product": marked and Product(rewriter.access(marked.left), rewriter.access(marked.right), marked.guard),
+            "product": marked
+            and marked._replace(
+                left=rewriter.access(marked.left),
+                right=rewriter.access(marked.right),
+                original=marked.original and rewriter.access(marked.original),
+            ),
         }
         return dataclasses.replace(self, **(fields | changes))  # type: ignore[arg-type]
 
@@ -182,45 +204,3 @@ class Repeat(Nested):
 
 
 Statement = Store | Step
-
-
-class Printer:
-    """Writes statements as text, numbering buffers as they appear."""
-
-    def __init__(self) -> None:
-        self._names: dict[Buffer, str] = {}
-
-    def buffer(self, buffer: Buffer) -> str:
-        """`t3` for a temporary, `a3` for an argument, `l3` for a literal."""
-        return self._names.setdefault(buffer, f"{buffer.role[0]}{len(self._names)}")
-
-    def access(self, access: Access, shared: dict[Expr, str]) -> str:
-        """`t3[4*i1+i2]`."""
-        offset = f" + {self.expression(access.offset, shared)}" if access.offset else ""
-        return f"{self.buffer(access.buffer)}[{access.position}{offset}]"
-
-    def expression(self, expression: Expr, shared: dict[Expr, str]) -> str:
-        """The expression as nested calls. One that recurs is named where it first stands."""
-        if expression.op == "load":
-            return self.access(expression.detail, shared)
-        if expression.op == "inside":
-            return " and ".join(f"{guard} >= 0" for guard in expression.detail)
-        if not expression.args:
-            return str(expression.detail)
-        if shared.get(expression):
-            return shared[expression]
-        name = expression.dtype.name if expression.op == "cast" else expression.op
-        text = f"{name}({', '.join(self.expression(argument, shared) for argument in expression.args)})"
-        if expression not in shared:
-            return text
-        shared[expression] = f"v{sum(map(bool, shared.values()))}"
-        return f"({shared[expression]} := {text})"
-
-    def store(self, store: Store) -> str:
-        """The assignment, without its loops."""
-        arguments = [argument for each in store.expressions for argument in each.args]
-        shared = {argument: "" for argument in arguments if arguments.count(argument) > 1}
-        value = self.expression(store.value, shared)
-        if store.combine:
-            value = f"{store.combine} over {', '.join(map(str, store.reduced))} of {value}"
-        return f"{self.access(store.target, shared)} = {value}"

@@ -40,7 +40,8 @@ class UnknownNameError(SameDiffError, KeyError, ValueError):
         """The error for `name`, suggesting the nearest of `names`."""
         import difflib
 
-        near = difflib.get_close_matches(str(name), list(names), n=1, cutoff=0.5)
+        folded = {each.casefold(): each for each in names}
+        near = [folded[each] for each in difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.5)]
         return cls(f"there is no {kind} named {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
 
 

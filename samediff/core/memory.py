@@ -13,6 +13,9 @@ from samediff.core.dtypes import Array
 
 ALIGNMENT = 64
 LARGE = 1 << 14  # bytes from which alignment repays the cost of arranging it
+_RECYCLED_BYTES = 1 << 28  # for the whole process
+_ALIKE = 16  # blocks of one size
+_recent: dict[int, list[list[Any]]] = {}  # by size, least recent first: [block, offset] pairs
 
 
 def _block(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, int]:
@@ -26,28 +29,21 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, *_block(shape, dtype))
 
 
-class Recycler:
-    """Hands out aligned arrays, using again the memory of one that its owner has let go.
+def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """`aligned_empty`, using again the memory of a recent array of that size which its owner has let go.
 
     Fresh memory costs a page fault for every page, which can take longer than computing what goes in it.
     """
-
-    def __init__(self) -> None:
-        self._blocks: list[Array] = []
-        self._offsets: list[int] = []
-        self._shape: tuple[int, ...] = ()
-
-    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        """An uninitialised array that nothing else can see."""
-        if shape != self._shape:
-            self._blocks, self._offsets, self._shape = [], [], shape
-        for position, offset in enumerate(self._offsets):
-            if references(self._blocks, position) == ALONE:
-                return np.ndarray(shape, dtype, self._blocks[position], offset)
-        block, offset = _block(shape, dtype)
-        # A loop holds one result while the next is computed, so two are enough.
-        self._blocks, self._offsets = [*self._blocks[-1:], block], [*self._offsets[-1:], offset]
-        return np.ndarray(shape, dtype, block, offset)
+    size = math.prod(shape) * dtype.itemsize
+    # Taking a block off the list before looking at it keeps two threads from both finding it free.
+    blocks = _recent.pop(size, [])
+    position = next((n for n, entry in enumerate(blocks) if references(entry, 0) == ALONE), None)
+    block, offset = _block(shape, dtype) if position is None else blocks[position]
+    array = np.ndarray(shape, dtype, block, offset)
+    _recent[size] = blocks if position is not None else [*blocks[1 - _ALIKE :], [block, offset]]
+    while position is None and sum(each * len(held) for each, held in list(_recent.items())) > _RECYCLED_BYTES:
+        _recent.pop(next(iter(_recent), 0), None)
+    return array
 
 
 def stored_copy(array: Array) -> Array:

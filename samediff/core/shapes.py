@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from samediff.core.dtypes import DataType
@@ -59,6 +60,30 @@ def without(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
+def solid(shape: Shape) -> Shape:
+    """`shape` without its axes of size 1."""
+    return tuple([size for size in shape if size != 1])
+
+
+@lru_cache(maxsize=1 << 12)
+def flatten(index: Shape, shape: Shape) -> Dim:
+    """The position of an element in C order."""
+    position: Dim = 0
+    for coordinate, size in zip(index, shape, strict=True):
+        position = position * size + coordinate
+    return position
+
+
+def unflatten(position: Dim, shape: Shape) -> Shape:
+    """The index of the element at a position in C order."""
+    index = []
+    for number, size in enumerate(shape):
+        stride = product(shape[number + 1 :])
+        index.append(0 if size == 1 else position // stride)
+        position = position - index[-1] * stride
+    return tuple(index)
+
+
 def common_size(sizes: Iterable[Dim]) -> Dim:
     """The most telling of sizes that must be equal: a number, else a name, else an unknown."""
     return min(sizes, key=lambda size: (isinstance(size, Size), sum(a.serial for a in unknowns(size))))
@@ -83,6 +108,10 @@ class Requirement(NamedTuple):
     right: Dim
     complaint: str  # formatted with the two sides
     error: type[SameDiffError] = ShapeError
+
+    def unknowns(self) -> frozenset[Atom]:
+        """The unknown sizes on either side."""
+        return unknowns(self.left) | unknowns(self.right)
 
     def settled(self, values: Mapping[Atom, Dim] | None = None) -> bool:
         """Whether the requirement is sure to hold. Raises if it is sure not to."""

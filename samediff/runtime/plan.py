@@ -75,7 +75,9 @@ class Plan:
         program, sources = expand(fed, [*outputs, *updates.values()], training)
         missing = [repr(each.label) for each in sources[len(fed) :] if each is not None and not each.cell]
         if missing:
-            raise UnknownNameError(f"the result needs a value for {', '.join(missing)}; add it to the feed")
+            raise UnknownNameError(
+                f"the result needs a value for {', '.join(missing)}; add it to the feed, or to the function's inputs"
+            )
         program = widen(program) if in_double else program
         self._slots = [Slot(source, node.descriptor) for source, node in zip(sources, program.inputs, strict=True)]
         self._require_sizes(program)
@@ -122,6 +124,7 @@ class Plan:
             if self._draws:
                 self._key.array = randomness.key()
             arrays = [*feeds, *[cell.array for cell in self._cells]]
+            self._count(arrays)
             # The cell is the one other holder.
             unseen = [pair for pair in self.executable.overwrites.items() if references(arrays, pair[1]) == ALONE + 1]
             into = {output: arrays[source] for output, source in unseen}
@@ -132,11 +135,14 @@ class Plan:
             randomness.calls += self._draws
         return results[: self._results]
 
-    def _check_and_run(self, values: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array]:
+    def _count(self, values: Sequence[Any]) -> None:
         if len(values) != len(self._slots):
             names = ", ".join(slot.name for slot in self._slots[: self._fed])
             given = len(values) - len(self._cells)
-            raise ArgumentError(f"the function takes {self._fed} arrays ({names}), but was given {given}")
+            raise ArgumentError(f"the function takes {self._fed} arrays by position ({names}), but was given {given}")
+
+    def _check_and_run(self, values: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array]:
+        self._count(values)
         arrays = [slot.conform(value) for slot, value in zip(self._slots, values, strict=True)]
         shapes = tuple([array.shape for array in arrays])
         sizes = self._sizes.get(shapes)

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from samediff import SameDiff
+from samediff import Composite, SameDiff
+from samediff.ops.cnn.geometry import Geometry, convolve, windows
+
+
+class Formula(Composite):
+    def __init__(self, sd, inputs, formula):
+        super().__init__(sd, inputs)
+        self.formula = formula
+
+    def opName(self):
+        return "formula"
 
 
 class RandomGraph:
@@ -15,6 +25,7 @@ class RandomGraph:
         large = random.random() < 0.3
         self.sizes = {name: self.pick([0, 1, 1, 2, 3, 5, 8, 16, 17, 33]) for name in "abc"}
         self.sizes["a"] += large * self.pick([100, 1000, 3001])
+        self.sizes["b"] += (not large and random.random() < 0.3) * self.pick([64, 127])
         self.declared = {name: self.pick([name, size]) for name, size in self.sizes.items()}
         self.feed, self.values = {}, []
         for _ in range(3):
@@ -102,6 +113,27 @@ class RandomGraph:
 
     def grow_slice(self, x, rank):
         return x[tuple(self.pick([slice(None), self.window()]) for _ in range(rank))]
+
+    def grow_points(self, x, rank):
+        if rank and (size := self.shape_of(x)[0]):
+            first, second = (int(each) for each in self.random.integers(-size, size, 2))
+            return x[first] * self.sd.math.tanh(x[second]) + x[first]
+
+    def grow_windows(self, x, rank):
+        if rank > 1:
+            sides = self.pick([1, 2]) if rank > 2 else 1
+            kernel, strides, dilations = (tuple(self.random.integers(1, 4, sides).tolist()) for _ in range(3))
+            geometry = Geometry(kernel, strides, dilations, (self.pick([3, 4]),) * sides, (4,) * sides)
+            if self.random.random() < 0.5:
+                axis = self.pick([0, rank - sides])
+                return Formula(self.sd, x, lambda x: windows(x, axis, geometry).sum(axis + sides)).outputVariable()
+            image = x.reshape(*[1] * (sides + 2 - rank), *x.getShape()) if rank <= sides + 2 else None
+            if image is not None and isinstance(channels := image.getShape()[-1], int) and channels < 40:
+                weights = self.sd.constant(
+                    self.random.normal(0, 0.2, (*kernel, channels, self.pick([1, 3, 20]))).astype(self.dtype)
+                )
+                weights = weights * self.sd.math.cos(x.sum() / max(1, int(np.prod(self.shape_of(x)))))
+                return Formula(self.sd, [image, weights], lambda *both: convolve(*both, geometry)).outputVariable()
 
     def grow_concat(self, x, rank):
         if rank:

@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -148,7 +149,7 @@ def test_a_bad_thread_count_is_named(sd, monkeypatch, setting):
 def test_products_of_awkward_sizes(sd, dtype, declared, turned):
     random = np.random.default_rng(1)
     functions = {}
-    for sizes in [(2, 2, 2), (7, 65, 3), (50, 700, 131), (203, 19, 48), (5, 0, 4)]:
+    for sizes in [(2, 2, 2), (7, 65, 3), (50, 700, 131), (203, 19, 48), (5, 0, 4), (8, 300, 256), (40, 300, 256)]:
         rows, depth, columns = sizes if declared else ("rows", "depth", "columns")
         if (rows, depth, columns) not in functions:
             shapes = [
@@ -207,3 +208,33 @@ def test_an_unknown_stage_lists_the_known_ones(sd):
     assert "main" in function.explain("assembly")
     with pytest.raises(SameDiffError, match="program, loops, llvm, assembly"):
         function.explain("bytecode")
+
+
+def test_a_sparse_update_is_in_place_and_a_bad_index_changes_nothing(sd):
+    table, rows = sd.var("table", np.zeros((1000, 8))), sd.placeHolder("rows", DataType.LONG, -1)
+    step = sd.function([rows], [], updates={table: sd.scatterAdd(table, rows, 1.0)})
+    address = table.getArr().ctypes.data
+    step([3, 3, 7])
+    with pytest.raises(IndexError):
+        step([5, 1000])
+    with pytest.raises(TypeError, match="takes 1 arrays"):
+        step()
+    assert table.getArr().ctypes.data == address
+    assert table.getArr()[:, 0].tolist() == np.bincount([3, 3, 7], minlength=1000).tolist()
+
+
+def test_a_gather_from_a_view_copies_nothing(sd):
+    table, rows = np.arange(60_000.0).reshape(1000, 60), sd.placeHolder("rows", DataType.LONG, 3)
+    function = sd.function([rows], sd.constant(table).T[5:50:2, rows])
+    np.testing.assert_array_equal(function([9, -1, 0]), table.T[5:50:2, [9, -1, 0]])
+    assert "< 1000" not in function.explain("loops")
+
+
+def test_the_memory_of_dropped_results_is_bounded(sd):
+    x = sd.placeHolder("x", DataType.DOUBLE)
+    tracemalloc.start()
+    for extra in range(12):
+        assert sd.broadcastTo(x, 6_000_000 + extra).eval({x: extra})[-1] == extra
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 300e6

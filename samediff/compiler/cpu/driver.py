@@ -8,8 +8,9 @@ from typing import Any
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
 from samediff.compiler.cpu.layout import Layout, NestFunction, Room, Word, evaluate
-from samediff.compiler.cpu.matmul import ProductWriter, choose_tile
+from samediff.compiler.cpu.matmul import ProductWriter
 from samediff.compiler.cpu.nests import NestWriter
+from samediff.compiler.cpu.packing import choose_tile
 from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of, work_of
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import choose_loops
@@ -28,7 +29,7 @@ class Driver:
     """`main(frame)` returns 0, or 1 with a Python exception set."""
 
     def __init__(self, steps: Sequence[Scheduled], layout: Layout, target: Target) -> None:
-        self.module, self.layout, self.target = Module(), layout, target
+        self.module, self.layout, self.target = Module(target), layout, target
         self.callbacks: list[Library | Sizing | None] = []  # by the number that `main` passes to Python
         self.main = Function(self.module, "i64", "ptr")
         self.frame = self.main.parameters[0]

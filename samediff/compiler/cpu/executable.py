@@ -21,7 +21,7 @@ class NativeExecutable:
         self._library = jit.load(compiled.text, compiled.target)
         self._threads = pool.thread_count()
         self._frames: list[Frame] = []
-        self.overwrites = {} if compiled.late else compiled.overwrites(updates)
+        self.overwrites = compiled.overwrites(updates)
         if compiled.threaded:
             pool.start(self._threads)
 

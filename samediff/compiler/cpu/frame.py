@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +19,12 @@ from samediff.compiler.memory import bytes_of
 from samediff.compiler.program import Node, bind_measured, blamed
 from samediff.compiler.statements import Library, Scope
 from samediff.core.dtypes import Array
-from samediff.core.memory import ALIGNMENT, LARGE, Recycler, aligned_empty
+from samediff.core.memory import ALIGNMENT, LARGE, aligned_empty, recycled_empty
 from samediff.core.shapes import substitute_shape
 from samediff.core.sizes import Atom, never_falls, substitute, unknowns
 
 _SHORT_RUN = 20_000  # vector instructions for which handing over the GIL would cost more than it frees
+_LAYOUTS_KEPT = 64
 _FASTCALL = 0x80
 _BYTE = np.dtype(np.uint8)
 
@@ -43,6 +46,15 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 @functools.cache
 def _entry() -> int:
     return ctypes.addressof(jit.immortal(_MethodDefinition(b"plan", jit.support()["samediff_enter"], _FASTCALL)))
+
+
+class _Sized(NamedTuple):
+    """A frame's contents for one set of input shapes."""
+
+    words: Array
+    sizes: dict[Atom, int]
+    makers: list[Callable[[], Array]]
+    referents: object  # what the words point at
 
 
 class Frame:
@@ -73,62 +85,60 @@ class Frame:
         self._growable = set(filter(self._may_have_room, compiled.measured))
         self._arena = aligned_empty((0,), _BYTE)
         self._late_memory: dict[Buffer, Array] = {}
-        self._recyclers = [Recycler() for _ in compiled.outputs]
-        self._given: Mapping[Atom, int] | None = None
+        self._layouts: dict[Hashable, _Sized] = {}
+        self._sizes: dict[Atom, int] = {}
         self.makers: list[Callable[[], Array]] = []  # of the outputs that are allocated before the call
         self.enter: Callable[..., int] = _new_builtin(_entry(), words, None)
 
     def _may_have_room(self, atom: Atom) -> bool:
         """Whether memory for one value of a measured size serves all smaller ones, with nothing to check."""
-        requirements = (each for program in programs_in(self._compiled.program) for each in program.requirements)
-        if any(atom in unknowns(each.left) | unknowns(each.right) for each in requirements):
+        if any(atom in program.involving for program in programs_in(self._compiled.program)):
             return False
         sizes = [buffer.size for buffer in self._late[atom]]
         return all(unknowns(size) & self._compiled.measured == {atom} and never_falls(size, atom) for size in sizes)
 
     def prepare(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> None:
         """Expect arrays just like these, whose unknown sizes are `sizes`."""
-        if sizes != self._given:
-            self._given = None
-            self._resize(sizes)
-            self._given = sizes
-        self._dtypes = [array.dtype for array in arrays]
-        self._expected = np.array(
-            [n for array in arrays for n in (id(array.dtype), array.ndim, *array.shape)], np.int64
-        )
-        self._words[Word.EXPECTED] = self._expected.ctypes.data
+        key = tuple([each for array in arrays for each in (id(array.dtype), array.ndim, *array.shape)])
+        if key not in self._layouts:
+            if len(self._layouts) >= _LAYOUTS_KEPT:
+                self._layouts.clear()
+            sized = self._lay_out({**sizes, THREADS: self._threads}, np.array(key, np.int64), arrays)
+            self._layouts[key] = sized
+        self._words[:], self._sizes, self.makers, *_ = self._layouts[key]
+        self._late_memory.clear()
 
-    def _resize(self, given: Mapping[Atom, int]) -> None:
-        compiled, words = self._compiled, self._words
-        self._sizes = sizes = {**given, THREADS: self._threads}
+    def _lay_out(self, sizes: dict[Atom, int], expected: Array, arrays: Sequence[Array]) -> _Sized:
+        compiled, words = self._compiled, self._words.copy()
         for atom in sizes.keys() & self._places.keys():
             words[self._places[atom]] = sizes[atom]
         value = functools.cache(lambda size: substitute(size, sizes))
         work = None if compiled.work is None else value(compiled.work)
-        words[Word.RELEASE] = not isinstance(work, int) or work > _SHORT_RUN
+        words[[Word.RELEASE, Word.EXPECTED]] = not isinstance(work, int) or work > _SHORT_RUN, expected.ctypes.data
         words[[self._places[Room(atom)] for atom in compiled.measured]] = 0
         starts, total = [], 0
         for needs, places in self._regions:
             # The sizes in a branch that will not be taken may be nonsense.
             count = max(0, *(int(value(need)) for need in needs))
-            starts.append((places, total))
+            starts += [(place, total) for place in places]
             # The gap keeps buffers whose sizes are powers of two from competing for the same cache sets.
             total += -(-count // ALIGNMENT) * ALIGNMENT + (3 * ALIGNMENT if count >= 4096 else 0)
         if not total <= self._arena.size <= max(8 * total, 1 << 26):
+            self._layouts.clear()
             self._arena = aligned_empty((total,), _BYTE)
         base = self._arena.ctypes.data
-        words[[place for places, _ in starts for place in places]] = [
-            base + at for places, at in starts for _ in places
+        words[[place for place, _ in starts]] = [base + start for _, start in starts]
+        outputs = enumerate(compiled.program.outputs)
+        makers = [
+            self._maker(n, _shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late
         ]
-        outputs = compiled.program.outputs
-        self.makers = [self._maker(number, node) for number, node in enumerate(outputs) if number not in compiled.late]
+        return _Sized(words, sizes, makers, (expected, self._arena, [array.dtype for array in arrays]))
 
-    def _maker(self, number: int, node: Node) -> Callable[[], Array]:
-        shape, dtype = _shape(node, self._sizes), node.dtype.numpy
-        if np.prod(shape, dtype=float) * dtype.itemsize < LARGE:
+    def _maker(self, number: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+        if math.prod(shape) * dtype.itemsize < LARGE:
             return functools.partial(np.empty, shape, dtype)
-        # An array that the graph keeps can be overwritten only if no recycler holds it too.
-        return functools.partial(aligned_empty if number in self._kept else self._recyclers[number].take, shape, dtype)
+        # An array that the graph keeps can be overwritten only if it is not on the list for recycling too.
+        return functools.partial(aligned_empty if number in self._kept else recycled_empty, shape, dtype)
 
     def add_late_outputs(self, results: list[Array]) -> None:
         """Put in the outputs whose sizes were found in mid-run."""

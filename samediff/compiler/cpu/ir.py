@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from samediff.compiler.cpu.target import Target
+
 
 class Value(NamedTuple):
     """A register or a constant: a scalar of `kind`, or a vector if `lanes` is above 1."""
@@ -69,7 +71,8 @@ def as_value(number: Integer, kind: str = "i64") -> Value:
 class Module:
     """Functions, declarations and tables. Functions with equal text are kept once."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.declarations: dict[str, None] = {}
         self._definitions: dict[str, str] = {}
         self._lines: list[str] = []
@@ -234,6 +237,14 @@ class Function:
     def store(self, pointer: Value, value: Integer) -> None:
         """Write memory."""
         self.effect(f"store {as_value(value)}, {pointer}, align 1")
+
+    def spill(self, values: Sequence[Value]) -> Value:
+        """The address of the values, written one after another to the stack."""
+        kind, pointer = values[0].type, Value(self._fresh("%v"), "ptr")
+        self._scopes[0].lines.insert(0, f"{pointer.name} = alloca {kind}, i64 {len(values)}, align 64")
+        for number, value in enumerate(values):
+            self.store(self.at(pointer, number, kind), value)
+        return pointer
 
     def leave(self, value: Value | None = None) -> None:
         """Return."""

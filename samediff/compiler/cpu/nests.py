@@ -7,172 +7,23 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from samediff.compiler.cpu import scalars
-from samediff.compiler.cpu.ir import Integer, Value, as_value, literal, vector
-from samediff.compiler.cpu.layout import BEGIN, END, NestFunction, evaluate
+from samediff.compiler.cpu.ir import Function, Integer, Value, literal, type_of
+from samediff.compiler.cpu.lanes import Lanes, Point
+from samediff.compiler.cpu.layout import NestFunction
 from samediff.compiler.cpu.vectorize import Loops
-from samediff.compiler.expressions import Access, Buffer, Expr
-from samediff.compiler.functions import FUNCTIONS
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import Store, extent
 from samediff.core.dtypes import DataType
-from samediff.core.sizes import Atom, Dim, constant_term, linear_in, product, unknowns
+from samediff.core.sizes import Atom, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _SHORT_SUM = 16  # up to this many FLOAT additions in a row lose too little to need DOUBLE
 
 
-class Point:
-    """One index of the loops that are open; along the vector axis, one vector of them."""
-
-    def __init__(self, axes: dict[Atom, Integer], mask: Value | None = None) -> None:
-        self.axes = axes
-        self.mask = mask  # the lanes that are inside the loop, unless all are
-        self.values: dict[Expr, Value] = {}
-        self.stored: dict[Buffer, dict[Dim, Value]] = {}
-
-    def moved(self, axes: dict[Atom, Integer], mask: Value | None = None) -> Point:
-        """A point inside further loops."""
-        return Point(self.axes | axes, mask or self.mask)
-
-
 Body: TypeAlias = Callable[[list[Point], list[Value]], list[Value]]
 
 
-class Elements:
-    """Turns expressions into instructions, at a given point."""
-
-    def __init__(self, function: NestFunction, nest: Nest, axis: Atom | None, lanes: int) -> None:
-        self.function, self.nest, self.axis, self.lanes = function, nest, axis, lanes
-        self._written = {store.target.buffer for store in nest.stores}
-
-    def scalar(self, size: Dim, point: Point) -> Integer:
-        """Index arithmetic, in the first lane."""
-        return evaluate(
-            self.function, size, lambda atom: point.axes[atom] if atom.kind == "axis" else self.function.size(atom)
-        )
-
-    def index(self, size: Dim, point: Point) -> Value:
-        """Index arithmetic, in every lane if they differ."""
-        if self.axis is None or self.axis not in unknowns(size):
-            return as_value(self.scalar(size, point))
-        lanes, parts = vector(range(self.lanes), "i64"), linear_in(size, self.axis)
-        if parts:
-            steps = self.function.multiply(lanes, self.scalar(parts[0], point))
-            return as_value(self.function.add(steps, self.scalar(size, point)))
-        return as_value(self.scalar(size, point.moved({self.axis: self.function.add(lanes, point.axes[self.axis])})))
-
-    def inside(self, guards: Sequence[Dim], point: Point, mask: Value | None = None) -> Value | None:
-        """Where `mask` and all the guards hold, or None for everywhere."""
-        for guard in guards:
-            holds = self.function.compare("sge", self.index(guard, point), 0)
-            mask = self.function.binary("and", mask, holds) if mask else holds
-        return mask
-
-    def address(self, access: Access, point: Point) -> tuple[Value, Dim | None]:
-        """The address of the first lane, with the step between lanes if that is 0, 1 or -1; else all addresses."""
-        function, kind = self.function, scalars.stored_kind(access.buffer.dtype)
-        start = constant_term(access.position)
-        pointer, first = function.base(access.buffer, start)
-        offset = self.value(access.offset, point) if access.offset else None
-        parts = linear_in(access.position, self.axis) if self.axis else (0, 0)
-        step = parts[0] if parts and parts[0] in (0, 1, -1) and not (offset and offset.lanes > 1) else None
-        if step is None and parts:
-            pointer = function.at(pointer, self.scalar(access.position - first, point), kind)
-            spread = function.multiply(vector(range(self.lanes), "i64"), self.scalar(parts[0], point))
-            return function.at(pointer, function.add(spread, offset or 0), kind), None
-        position = (
-            self.index(access.position - start, point) if step is None else self.scalar(access.position - start, point)
-        )
-        return function.at(function.at(pointer, function.add(position, offset or 0), kind), start - first, kind), step
-
-    def load(self, access: Access, point: Point) -> Value:
-        """The elements at `access`."""
-        forwarded = None if access.offset else point.stored.get(access.buffer, {}).get(access.position)
-        if forwarded:
-            return forwarded
-        function, kind = self.function, scalars.stored_kind(access.buffer.dtype)
-        pointer, step = self.address(access, point)
-        fixed = access.buffer not in self._written
-        mask = self.inside(access.guards, point, None if step == 0 else point.mask)
-        if step == 0:
-            # The frame is as good as any memory to read where the result is not wanted.
-            pointer = function.select(function.any(mask), pointer, function.parameters[0]) if mask else pointer
-            value = function.load(pointer, kind, 1, fixed)
-        elif step == -1:
-            pointer, mask = function.at(pointer, 1 - self.lanes, kind), mask and self._reversed(mask)
-            value = self._reversed(scalars.read(function, pointer, kind, self.lanes, mask, fixed))
-        else:
-            value = scalars.read(function, pointer, kind, self.lanes, mask, fixed)
-        return function.compare("ne", value, 0) if access.buffer.dtype is DataType.BOOL else value
-
-    def store(self, access: Access, point: Point, value: Value) -> None:
-        """Write `value` to `access`. Later loads at this point take it from its register."""
-        # Only two positions that are both numbers are sure to differ.
-        known = point.stored.get(access.buffer, {})
-        apart = not access.offset and isinstance(access.position, int) and isinstance(next(iter(known), 0), int)
-        known = point.stored[access.buffer] = known if apart else {}
-        if not access.offset:
-            known[access.position] = value
-        if access.buffer in self.nest.transient:
-            return
-        function, mask = self.function, point.mask
-        value = function.convert("zext", value, "i8") if access.buffer.dtype is DataType.BOOL else value
-        pointer, step = self.address(access, point)
-        if step == 0:
-            return function.store(pointer, value)
-        value = function.splat(value, self.lanes)
-        if step == -1:
-            pointer, value = function.at(pointer, 1 - self.lanes, value.kind), self._reversed(value)
-            mask = mask and self._reversed(mask)
-        scalars.write(function, pointer, value, mask)
-
-    def _reversed(self, value: Value) -> Value:
-        return value if value.lanes == 1 else self.function.shuffle(value, range(value.lanes)[::-1])
-
-    def value(self, expression: Expr, point: Point) -> Value:
-        """The value of an expression: a scalar if it is the same in every lane."""
-        value = point.values.get(expression)
-        if value is None:
-            value = point.values[expression] = self._compute(expression, point)
-        return value
-
-    def _compute(self, expression: Expr, point: Point) -> Value:
-        function, op, detail = self.function, expression.op, expression.detail
-        if op == "const":
-            return scalars.number(detail, expression.dtype)
-        if op == "load":
-            return self.load(detail, point)
-        if op == "index":
-            return self.index(detail, point)
-        if op == "inside":
-            return self.inside(detail, point) or literal(1, "i1")
-        if op in FUNCTIONS and expression.dtype.is_float:
-            return self.value(FUNCTIONS[op](*expression.args), point)
-        values = [self.value(argument, point) for argument in expression.args]
-        if op in ("cast", "truncate", "bitcast"):
-            return scalars.convert(function, op, values[0], expression.args[0].dtype, expression.dtype)
-        if op == "chain" and not self.nest.axes:
-            return scalars.unlikely_chain(function, *values)
-        if op in ("libm", "patch"):
-            return (scalars.library_call if op == "libm" else scalars.patch)(function, detail, *values)
-        return scalars.operate(function, op, expression.args[-1].dtype, *values)
-
-    def bounds(self, span: Sequence[Atom], blocked: bool) -> tuple[Integer, Integer]:
-        """The range of the loop over `span`: whole, but for the rows of a block."""
-        inner = product(map(extent, span[1:]))
-        in_block = blocked and span[0] == self.nest.axes[0]
-        start, stop = (BEGIN.size(), END.size()) if in_block else (0, extent(span[0]))
-        return self.scalar(start * inner, Point({})), self.scalar(stop * inner, Point({}))
-
-    def lanes_below(self, count: Integer) -> Value | None:
-        """The mask of the first `count` lanes."""
-        if isinstance(count, int):
-            return None if count >= self.lanes else vector([lane < count for lane in range(self.lanes)], "i1")
-        few = self.function.convert("trunc", as_value(self.function.extreme("min", count, self.lanes)), "i32")
-        return self.function.compare("slt", vector(range(self.lanes), "i32"), few)
-
-
-class NestWriter(Elements):
+class NestWriter(Lanes):
     """Writes `for kept axes: totals = identity; for reduced axes: statements; store totals`."""
 
     def __init__(self, function: NestFunction, nest: Nest, loops: Loops, blocked: bool) -> None:
@@ -184,6 +35,13 @@ class NestWriter(Elements):
 
     def write(self) -> None:
         """Write the body of the function."""
+        function, store = self.function, self.nest.stores[0]
+        if len(self.nest.stores) == 1 and store.copies() and store.reads[0].buffer.role == "argument":
+            # A variable that is updated in place is its own copy.
+            with function.when(
+                function.compare("eq", *(function.base(a.buffer, 0)[0] for a in (store.target, *store.reads)))
+            ):
+                function.leave()
         self._open([axis for axis in self.loops.spans if axis not in self.reduced], [Point({})], [], self._results)
 
     def _open(self, axes: Sequence[Atom], points: list[Point], carried: list[Value], body: Body) -> list[Value]:
@@ -192,6 +50,8 @@ class NestWriter(Elements):
             return body(points, carried)
         function, axis, span = self.function, axes[0], self.loops.spans[axes[0]]
         start, stop = self.bounds(span, self.blocked)
+        if axis == self.loops.across:
+            return function.loop(start, stop, self.lanes, lambda first, _: self._tiles(points, first, stop))
         lanes, unroll = (self.lanes, self.loops.unroll) if axis == self.axis else (1, 1)
 
         def turn(index: Integer, totals: list[Value], masks: Sequence[Value | None] = (None,) * unroll) -> list[Value]:
@@ -217,6 +77,40 @@ class NestWriter(Elements):
             return turn(index, totals, [self.lanes_below(function.binary("sub", stop, index))])
 
         return function.loop(whole, stop, lanes, tail, carried)
+
+    def _tiles(self, points: list[Point], first: Integer, stop: Integer) -> None:
+        """A band of square tiles. What lies across the vectors is read along its own rows and turned in registers."""
+        function, across, along, lanes = self.function, self.loops.across, self.axis, self.lanes
+        assert across and along
+        (outer,), count = points, function.extreme("min", function.add(stop, function.multiply(first, -1)), lanes)
+        band = outer.moved({each: first if each == across else 0 for each in self.loops.spans[across]})
+        crosswise = Lanes(function, self.nest, across, lanes)
+        last = function.add(self.bounds(self.loops.spans[along], self.blocked)[1], -1)
+
+        def tile(corners: list[Point], _: list[Value]) -> list[Value]:
+            (corner,), turned = corners, {}
+            for access in self.loops.turned:
+                steps = (function.extreme("min", function.add(corner.axes[along], lane), last) for lane in range(lanes))
+                rows = [
+                    crosswise.load(access, Point(corner.axes | {along: at}, self.lanes_below(count))) for at in steps
+                ]
+                turned[access] = function.spill(_transposed(function, rows))
+
+            def row(number: Integer, _: object) -> None:
+                point = corner.moved({across: function.add(first, number)})
+                for store in self.nest.stores:
+                    for each in store.expressions:
+                        if each.op == "load" and each.detail in turned:
+                            kind = scalars.kind_of(each.dtype)
+                            point.values[each] = function.load(
+                                function.at(turned[each.detail], number, type_of(kind, lanes)), kind, lanes
+                            )
+                self._statements([point], [])
+
+            function.loop(0, count, 1, row)
+            return []
+
+        self._open([along], [band], [], tile)
 
     def _total_type(self, store: Store) -> DataType:
         assert store.combine
@@ -274,3 +168,16 @@ class NestWriter(Elements):
                 widened = scalars.convert(function, "cast", term, own, dtype)
                 updated.append(self._combine(store, dtype, [totals[len(updated)], widened]))
         return updated
+
+
+def _transposed(function: Function, rows: list[Value]) -> list[Value]:
+    """The columns of a square of vectors. Interleaving the halves, once for each bit of the size, transposes it."""
+    size = len(rows)
+    low, high = ([start + lane // 2 + size * (lane % 2) for lane in range(size)] for start in (0, size // 2))
+    for _ in range(size.bit_length() - 1):
+        rows = [
+            function.shuffle(a, part, b)
+            for a, b in zip(rows[: size // 2], rows[size // 2 :], strict=True)
+            for part in (low, high)
+        ]
+    return rows

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from samediff.compiler.cpu import target as targets
 from samediff.compiler.cpu.ir import Function, Value, literal, mangled, type_of
 from samediff.core.dtypes import DataType
 
@@ -77,7 +76,7 @@ def _shortcut(function: Function, op: str, *values: Value) -> Value:
     """AVX-512's way to take a float apart or scale it. The last value is the same thing in ordinary instructions."""
     *operands, portable = function.level(*values)
     suffix = {"<16 x float>": "ps", "<8 x double>": "pd"}.get(portable.type)
-    if not suffix or not targets.host().has("avx512f"):
+    if not suffix or not function.module.target.has("avx512f"):
         return portable
 
     def instruction(name: str, *arguments: Value) -> Value:

@@ -9,13 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE, THREADS
-from samediff.compiler.cpu.matmul import Packing, choose_tile, with_packing
+from samediff.compiler.cpu.packing import Packing, choose_tile, with_packing
 from samediff.compiler.cpu.target import Target
+from samediff.compiler.cpu.vectorize import slope
 from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
 from samediff.compiler.fusion import Nest, kernels, nests, row_length
-from samediff.compiler.statements import Nested, Repeat, Sizing, Statement, Step, Store, axis, box, estimate, extent
+from samediff.compiler.rows import with_more_rows, with_rows_of_products
+from samediff.compiler.statements import Nested, Repeat, Sizing, Statement, Step, Store, box, estimate, extent
 from samediff.compiler.unrolling import unrolled
-from samediff.core.sizes import Atom, Dim, atoms, ceil_divide, maximum, minimum, substitute
+from samediff.core.sizes import Dim, ceil_divide, maximum, minimum
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _SHARE_WORK = 16_000  # vector instructions that repay handing work to another thread
@@ -79,7 +81,7 @@ def _prepared(statements: Sequence[Statement], target: Target, repeated: bool) -
 
 
 def _schedule(statements: Sequence[Statement], outer: set[Buffer], target: Target) -> list[Scheduled]:
-    parts = list(kernels(statements))
+    parts = list(kernels(with_rows_of_products(statements)))
     # In how many kernels and other steps each buffer appears.
     spread = Counter(buffer for part in parts for buffer in _buffers(part if isinstance(part, list) else [part]))
     steps: list[Scheduled] = []
@@ -90,7 +92,7 @@ def _schedule(statements: Sequence[Statement], outer: set[Buffer], target: Targe
             steps.append(part)
         else:
             private = {each for each in _buffers(part) - outer if each.role == "temporary" and spread[each] == 1}
-            steps += _schedule_kernel(_with_more_rows(part), private, target)
+            steps += _schedule_kernel(with_more_rows(part), private, target)
     return steps
 
 
@@ -106,47 +108,6 @@ def work_of(stores: Sequence[Store], target: Target) -> Dim:
     return total // target.vector_bytes
 
 
-def _with_more_rows(kernel: list[Store]) -> list[Store]:
-    """If the rows may be too few to share out, merge the second axis into them, as long as that is exact."""
-    while True:
-        leading = kernel[0].axes[:2]
-        if len(leading) < 2 or (isinstance(extent(leading[0]), int) and estimate(extent(leading[0])) >= 64):
-            return kernel
-        if not all(_may_merge(store, leading) for store in kernel):
-            return kernel
-        merged = [_merge_rows(store) for store in kernel]
-        written = {store.target.buffer for store in kernel}
-        for before, after in zip(kernel, merged, strict=True):
-            old, new = [*before.reads, before.target], [*after.reads, after.target]
-            if len(old) != len(new) or any(atom.kind == "div" for access in new for atom in atoms(access.position)):
-                return kernel
-            by_row = [
-                [row_length(s, a) is not None for a in each if a.buffer in written]
-                for s, each in ((before, old), (after, new))
-            ]
-            if by_row[0] != by_row[1]:
-                return kernel
-        kernel = merged
-
-
-def _may_merge(store: Store, leading: tuple[Atom, ...]) -> bool:
-    if store.axes[:2] != leading or store.ordered or (store.product and len(store.axes) < 5):
-        return False
-    return (leading[0] in store.reduced) == (leading[1] in store.reduced) and not any(a.guards for a in store.reads)
-
-
-def _merge_rows(store: Store) -> Store:
-    first, second, *rest = store.axes
-    row = axis(0, extent(first) * extent(second))
-    renamed = {second: row} | {old: axis(number + 1, extent(old)) for number, old in enumerate(rest)}
-    values: dict[Atom, Dim] = {old: new.size() for old, new in renamed.items()}
-    values |= {first: row.size() // extent(second), second: row.size() % extent(second)}
-    reduced = tuple(renamed[old] for old in store.reduced if old != first)
-    return store.rewritten(
-        Rewriter(lambda size: substitute(size, values)), axes=tuple(renamed.values()), reduced=reduced
-    )
-
-
 def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) -> Iterator[Scheduled]:
     found = nests(kernel)
     _mark_transient(found, private)
@@ -159,15 +120,15 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     row_bytes = maximum(
         1, sum(length * buffer.dtype.width() for buffer, length in lengths.items() if length is not None)
     )
-    heights = [choose_tile(store, target).rows for store in kernel if store.product and len(store.axes) == 3]
+    heights = [choose_tile(store, target).rows for store in kernel if store.product and not store.matrix_axes()[0]]
     if heights:
         grain = math.lcm(*heights)
         block = (
             minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // grain * grain
         )
     else:
-        # A statement over the rows alone runs them in the lanes of a vector.
-        grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES else 1
+        # A statement over the rows alone runs them in the lanes of a vector, as does one that transposes.
+        grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1
         block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
     shares = maximum(minimum(work // _SHARE_WORK, ceil_divide(rows, grain), THREADS.size()), 1)
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
@@ -180,6 +141,12 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     ]
     yield Blocked(found, rows, block, grain, shares)
     yield from nests(totals)
+
+
+def _reads_columns(store: Store) -> bool:
+    return len(store.axes) > 1 and any(
+        slope(a, store.axes[0]) == 1 and slope(a, store.axes[-1]) != 0 for a in store.reads
+    )
 
 
 def _mark_transient(found: list[Nest], private: set[Buffer]) -> None:

@@ -41,7 +41,7 @@ class _Job(IntEnum):
 
 def support_module(target: Target) -> Module:
     """The module, which exports `samediff_` followed by `enter`, `python`, `nests`, `blocks` and `worker`."""
-    module = Module()
+    module = Module(target)
     nests = module.define(_nests(module), "samediff_nests")
     share = module.define(_share(module, nests))
     module.define(_blocks(module, share, target), "samediff_blocks")

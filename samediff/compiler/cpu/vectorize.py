@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from samediff.compiler.cpu.target import Target
-from samediff.compiler.expressions import Access, Expr, walk
+from samediff.compiler.expressions import Access, sizes_in, walk
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import estimate, extent
 from samediff.core.sizes import Atom, Dim, linear_in, unknowns
+
+NEAR = 8  # the longest step between lanes for which whole vectors are moved and shuffled
 
 
 class Loops(NamedTuple):
@@ -22,18 +23,13 @@ class Loops(NamedTuple):
     lanes: int
     unroll: int  # vectors for each turn of the vector loop
     cost: float  # roughly the instructions for the whole nest
-
-
-def _sizes_in(expressions: Sequence[Expr], targets: Sequence[Access] = ()) -> Iterator[Dim]:
-    for access in (*targets, *(each.detail for each in expressions if each.op == "load")):
-        yield from (access.position, *access.guards)
-    for each in expressions:
-        yield from each.detail if each.op == "inside" else [each.detail] if each.op == "index" else ()
+    across: Atom | None = None  # an axis along which some loads are contiguous, and so are read in square tiles
+    turned: tuple[Access, ...] = ()  # those loads
 
 
 def slope(access: Access, axis: Atom) -> Dim | None:
     """How far the access moves for each step along `axis`, if that is steady."""
-    if access.offset and any(axis in unknowns(size) for size in _sizes_in(list(walk(access.offset)))):
+    if access.offset and any(axis in unknowns(size) for size in sizes_in(walk(access.offset))):
         return None
     parts = linear_in(access.position, axis)
     return parts[0] if parts else None
@@ -41,7 +37,7 @@ def slope(access: Access, axis: Atom) -> Dim | None:
 
 def _merged(nest: Nest) -> dict[Atom, list[Atom]]:
     """Neighbouring axes become one loop where every index runs on from the inner into the outer."""
-    sizes = {size for store in nest.stores for size in _sizes_in(store.expressions, [store.target])}
+    sizes = {size for store in nest.stores for size in store.sizes()}
     apart = nest.stores[0].ordered
 
     def runs_on(size: Dim, outer: Atom, inner: Atom) -> bool:
@@ -69,22 +65,50 @@ def choose_loops(nest: Nest, target: Target, block: int | None = None) -> Loops:
     if block and nest.axes:
         sizes[nest.axes[0]] = block
     counts = {axis: math.prod(map(sizes.__getitem__, span)) for axis, span in spans.items()}
-    total = math.prod(counts.values())
+    total, written = math.prod(counts.values()), {store.target.buffer for store in nest.stores}
     best = Loops(spans, None, 1, 1, total * work)
     for axis in reversed(spans):
         if axis in nest.stores[0].ordered:
             continue
         lanes = min(target.vector_bytes // max(widest, 2), 1 << max(1, (counts[axis] - 1).bit_length()))
         vectors = total / counts[axis] * math.ceil(counts[axis] / lanes)
-        cost = vectors * (work + 2 * lanes * sum(slope(access, axis) not in (0, 1, -1) for access in accesses))
+        steps = {access: slope(access, axis) for access in accesses}
+        gathered = [each for each in accesses if _step_cost(steps[each], lanes) > 5 and each.buffer not in written]
+        across, turned = (
+            _tiles(spans, counts, axis, gathered, lanes)
+            if not reductions and not nest.stores[0].ordered
+            else (None, ())
+        )
+        cost = vectors * (work + sum(5 if each in turned else _step_cost(steps[each], lanes) for each in accesses))
         if axis in nest.reduced:
             outputs = math.prod(count for other, count in counts.items() if other not in nest.reduced)
             cost += outputs * reductions * 3 * math.log2(lanes)
         if cost < best.cost:
-            best = Loops(spans, axis, lanes, _unroll(work, reductions, axis in nest.reduced), cost)
+            unroll = 1 if across else _unroll(work, reductions, axis in nest.reduced)
+            best = Loops(spans, axis, lanes, unroll, cost, across, turned)
     # Kept axes go outside, so that a reduction stays in registers; the vector axis goes last among its like.
-    order = sorted(spans, key=lambda axis: (axis in nest.reduced, axis == best.vector))
+    order = sorted(spans, key=lambda axis: (axis in nest.reduced, axis == best.vector, axis == best.across))
     return best._replace(spans={axis: spans[axis] for axis in order})
+
+
+def _step_cost(step: Dim | None, lanes: int) -> int:
+    """The extra instructions for a vector whose lanes are `step` apart in memory."""
+    return (
+        0
+        if step in (0, 1, -1)
+        else min(2 * step, 2 * lanes)
+        if isinstance(step, int) and 1 < step <= NEAR
+        else 2 * lanes
+    )
+
+
+def _tiles(
+    spans: dict[Atom, list[Atom]], counts: dict[Atom, int], vector: Atom, gathered: list[Access], lanes: int
+) -> tuple[Atom | None, tuple[Access, ...]]:
+    """The axis along which the most of some scattered loads are contiguous, with those."""
+    long_enough = [axis for axis in spans if axis != vector and 2 * counts[axis] >= lanes >= 4]
+    options = [(axis, tuple(x for x in gathered if not x.offset and slope(x, axis) == 1)) for axis in long_enough]
+    return max([(None, ()), *options], key=lambda option: len(option[1]))
 
 
 def _unroll(work: int, reductions: int, across_lanes: bool) -> int:

@@ -164,6 +164,10 @@ class MatMul(Primitive):
 
     guard: int | None = None
 
+    def turned(self) -> MatMul:
+        """The primitive for the transposed inputs in the other order."""
+        return MatMul(None if self.guard is None else 1 - self.guard)
+
     def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
         left, right = inputs
         assert left.shape[:-2] == right.shape[:-2] and left.shape[-1] == right.shape[-2], inputs

@@ -2,13 +2,17 @@
 
 from samediff.ops.base.arranging import Arranging
 from samediff.ops.base.comparing import Comparing
+from samediff.ops.base.creating import Creating
 from samediff.ops.base.indexing import Indexing
 from samediff.ops.base.products import Products
 from samediff.ops.base.reductions import Reductions
+from samediff.ops.base.segments import Segments
+from samediff.ops.base.sorting import Sorting
 from samediff.ops.base.values import Values
+from samediff.ops.conditions import Condition, Conditions
 
-__all__: list[str] = []
+__all__ = ["Condition", "Conditions"]
 
 
-class SDBaseOps(Arranging, Comparing, Indexing, Products, Reductions, Values):
+class SDBaseOps(Arranging, Comparing, Creating, Indexing, Products, Reductions, Segments, Sorting, Values):
     """The ops of `sd`."""

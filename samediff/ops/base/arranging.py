@@ -33,6 +33,13 @@ def _completed(x: SDVariable, shape: Integers) -> Integers:
     return sd.where(free, sd.size(x) // sd.where(free, 1, shape).prod(), shape)
 
 
+def is_column_major(order: str) -> bool:
+    """Whether an order of elements is Fortran's, `"f"`, and not C's, `"c"`."""
+    if order not in ("c", "C", "f", "F"):
+        raise ArgumentError(f'the order must be "c" or "f", not {order!r}')
+    return order.lower() == "f"
+
+
 class Arranging(Namespace):
     """Shapes, and moving whole axes."""
 

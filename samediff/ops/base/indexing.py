@@ -11,7 +11,7 @@ from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import DataTypeError, OutOfRangeError, ShapeError
 from samediff.core.piecewise import tidy
 from samediff.core.shapes import Requirement, without
-from samediff.core.sizes import Dim, Size, ceil_divide, maximum, minimum, never_negative
+from samediff.core.sizes import Dim, Shape, Size, ceil_divide, maximum, minimum, never_negative
 from samediff.core.variable import Variable
 from samediff.ops.integers import Integers, known_value, manageable, one_axis, one_integer, one_size
 from samediff.ops.namespace import Namespace, as_variable, op
@@ -177,6 +177,21 @@ class _Selection:
         return transpose(Gather(tuple(self.arrays))(view, *indices), self.order(indices))
 
 
+def lift_indices(graph: Graph, indices: Any) -> SDVariable:
+    """Indices as a variable. An empty list counts as integers."""
+    dtype = DataType.LONG if indices == () else common_type(indices)
+    if not dtype.is_integer:
+        raise DataTypeError(f"indices must be integers, not {dtype}")
+    return lift(graph, indices, dtype)
+
+
+def _coordinates(indices: SDVariable, shape: Shape) -> list[SDVariable]:
+    """For indices whose last axis lists coordinates on the leading axes of `shape`, the checked ones of each axis."""
+    if not indices.getShape() or not isinstance(depth := indices.getShape()[-1], int) or depth > len(shape):
+        raise ShapeError(f"the last axis of the indices must have a known size, at most the rank {len(shape)}")
+    return [checked_index(indices[..., axis], shape[axis]) for axis in range(depth)]
+
+
 class Indexing(Namespace):
     """Reading and writing chosen elements. An index out of range raises `IndexError`."""
 
@@ -188,12 +203,6 @@ class Indexing(Namespace):
     def _gather_at(self, x: SDVariable, *entries: Any) -> SDVariable:
         return _Selection(x, entries).read(x)
 
-    def _positions(self, indices: Any) -> SDVariable:
-        dtype = DataType.LONG if indices == () else common_type(indices)
-        if not dtype.is_integer:
-            raise DataTypeError(f"indices must be integers, not {dtype}")
-        return lift(self.graph, indices, dtype)
-
     @op("gather")
     def gather(self, df: SDVariable, indices: Operand, axis: int = 0) -> SDVariable:
         """`np.take(df, indices, axis)`. Gradients of repeated indices add up.
@@ -202,12 +211,27 @@ class Indexing(Namespace):
         array([30, 10, 30])
         """
         whole = (_SLICE, None, None, None)
-        return self._gather_at(df, *[whole] * one_axis(axis, len(df.getShape())), self._positions(indices))
+        return self._gather_at(df, *[whole] * one_axis(axis, len(df.getShape())), lift_indices(self.graph, indices))
+
+    @op("gather_nd")
+    def gatherNd(self, df: SDVariable, indices: Operand) -> SDVariable:
+        """`df` at the coordinates that the last axis of `indices` lists, which may cover only its leading axes.
+
+        With `k` coordinates, the result has the shape `indices.shape[:-1] + df.shape[k:]`.
+
+        >>> sd.gatherNd([[1, 2], [3, 4]], [[1, 0], [0, 1]]).eval()
+        array([3, 2])
+        """
+        points = lift_indices(self.graph, indices)
+        coordinates = _coordinates(points, df.getShape())
+        if not coordinates:
+            return broadcast(df, points.getShape()[:-1] + df.getShape())
+        return Gather(tuple(range(len(coordinates))))(df, *coordinates)
 
     def _scatter(self, mode: str, ref: SDVariable, indices: Operand, updates: Operand) -> SDVariable:
         shape, dtype = ref.getShape(), common_type(ref, updates)
         dtype = number_type(dtype) if mode == "add" else dtype
-        rows = checked_index(self._positions(indices), shape[one_axis(0, len(shape))])
+        rows = checked_index(lift_indices(self.graph, indices), shape[one_axis(0, len(shape))])
         values = broadcast(lift(self.graph, updates, dtype), rows.getShape() + without(shape, [0]))
         return Scatter((0,), mode)(cast(ref, dtype), values, rows)
 

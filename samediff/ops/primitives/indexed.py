@@ -11,14 +11,27 @@ import numpy as np
 from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, OutOfRangeError, SameDiffError
 from samediff.core.shapes import LongShapeDescriptor, without
-from samediff.core.sizes import Dim
+from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.base import Primitive
-from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.elementwise import CHAIN, cast
 from samediff.ops.primitives.movement import full, full_like, positions, reshape
-from samediff.ops.primitives.reduction import reduce
+from samediff.ops.primitives.reduction import identity, reduce
+from samediff.ops.primitives.sorting import ArgSort
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
+
+
+_COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "div": np.divide, "max": np.maximum, "min": np.minimum}
+
+
+def _truncate_at(target: Any, indices: Any, divisors: Any) -> None:
+    """NumPy only floors, so divide the magnitudes, unsigned because of the least integer, and restore the signs."""
+    signs, unsigned = np.sign(target), f"u{target.itemsize}"
+    np.multiply.at(signs, indices, np.sign(divisors))
+    magnitudes = np.abs(target).astype(unsigned)
+    np.floor_divide.at(magnitudes, indices, np.abs(divisors).astype(unsigned))
+    target[...] = magnitudes.astype(target.dtype) * signs
 
 
 def _to_front(array: Any, axes: Sequence[int]) -> Any:
@@ -46,9 +59,9 @@ class Gather(Primitive):
 
 @dataclass(frozen=True)
 class Scatter(Primitive):
-    """The first input with the second written (`"set"`) or added (`"add"`) where a `Gather` would read.
+    """The first input with the second written (`"set"`) where a `Gather` would read, or combined with what is there.
 
-    Repeated indices apply in turn.
+    The other modes are `"add"`, `"mul"`, `"div"`, `"max"` and `"min"`. Repeated indices apply in turn.
     """
 
     axes: tuple[int, ...]
@@ -64,25 +77,65 @@ class Scatter(Primitive):
             # Flat, because NumPy walks an index of several axes in the order of its memory.
             flat = tuple(np.ravel(index) for index in indices)
             target[flat] = np.reshape(updates, flat[0].shape + target.shape[len(flat) :])
+        elif self.mode == "div" and result.dtype.kind != "f":
+            _truncate_at(target, indices, updates)
         else:
-            np.add.at(target, indices, updates)
+            _COMBINE[self.mode].at(target, indices, updates)
         return result
 
     def gradient(self, position: int, grad: SDVariable, result: SDVariable, *inputs: SDVariable) -> SDVariable:
         base, updates, *indices = inputs
-        if position == 0:
-            return grad if self.mode == "add" else self(grad, full_like(updates, 0), *indices)
-        gathered = Gather(self.axes)(grad, *indices)
+
+        def gather(x: SDVariable) -> SDVariable:
+            return Gather(self.axes)(x, *indices)
+
         if self.mode == "add":
-            return gathered
-        # Of the writes to one place only the last counts: find it by scattering their numbers.
-        shape, graph = indices[0].getShape(), grad.graph
+            return gather(grad) if position else grad
+        if self.mode == "set":
+            return self._last_only(gather(grad), base, indices) if position else self(grad, full_like(updates, 0), *indices)
+        if self.mode in ("mul", "div") and position == 0:
+            return CHAIN(grad, self(full_like(base, 1), updates, *indices))
+        if self.mode == "div":
+            return CHAIN(gather(grad), -gather(result) / updates)
+        if self.mode == "mul":
+            return CHAIN(gather(grad), gather(base) * self._product_of_others(base, updates, indices))
+        # All that tie for a maximum or a minimum share its gradient equally.
+        stays, wins, dtype = base.eq(result), updates.eq(gather(result)), grad.dataType()
+        share = grad / Scatter(self.axes, "add")(cast(stays, dtype), cast(wins, dtype), *indices)
+        return grad.graph.owner.where(wins if position else stays, gather(share) if position else share, 0)
+
+    def _last_only(self, gathered: SDVariable, base: SDVariable, indices: Sequence[SDVariable]) -> SDVariable:
+        """`gathered`, but 0 for each write that a later one covers. The last is found by scattering their numbers."""
+        shape, graph = indices[0].getShape(), base.graph
         numbers = positions(graph, shape, range(len(shape)))
         front = tuple(range(len(self.axes)))
         places = full(graph, tuple(base.getShape()[axis] for axis in self.axes), 0, DataType.LONG)
         last = Gather(front)(Scatter(front, "set")(places, numbers, *indices), *indices).eq(numbers)
-        spread = shape + (1,) * (len(updates.getShape()) - len(shape))
+        spread = shape + (1,) * (len(gathered.getShape()) - len(shape))
         return graph.owner.where(reshape(last, spread), gathered, 0)
+
+    def _product_of_others(self, base: SDVariable, updates: SDVariable, indices: Sequence[SDVariable]) -> SDVariable:
+        """For each update, the product of the others at its place. Nothing is divided, so zeros are exact.
+
+        Sorted by place, that is a running product from the front times one from the back. They are loops
+        because a `Recurrence` would carry an infinity from one place into the next.
+        """
+        sd, places, pick = base.graph.owner, indices[0], Gather((0,))
+        for axis, index in zip(self.axes[1:], indices[1:], strict=True):
+            places = places * base.getShape()[axis] + index
+        count, rest = product(places.getShape()), without(base.getShape(), self.axes)
+        places = reshape(places, (count,))
+        order = ArgSort()(places)
+        ordered = [pick(places, order), pick(reshape(updates, (count, *rest)), order)]
+
+        def step(_: object, carries: Sequence[SDVariable], row: Sequence[SDVariable]) -> Any:
+            earlier = sd.where(row[0].eq(carries[0]), carries[1], 1)
+            return [row[0], earlier * row[1]], [earlier]
+
+        start = [full(sd.graph, (), -1, DataType.LONG), full(sd.graph, rest, 1, updates.dataType())]
+        before, after = (sd.scan(step, start, ordered, reverse=reverse)[1][0] for reverse in (False, True))
+        ranks = Scatter((0,), "set")(full_like(order, 0), positions(sd.graph, (count,), [0]), order)
+        return reshape(pick(before * after, ranks), updates.getShape())
 
 
 @dataclass(frozen=True)
@@ -115,14 +168,30 @@ class Check(Primitive):
         return grad if position == 0 else None
 
 
+def checked(
+    value: SDVariable, holds: SDVariable, complaint: str, error: type[SameDiffError], *details: SDVariable
+) -> SDVariable:
+    """`value`, or an error when run unless all of `holds` is true.
+
+    The details are LONG, in the shape of `holds`. The largest of each where it is false fills in `complaint`.
+    """
+    sd, axes = value.graph.owner, range(len(holds.getShape()))
+    culprits = [reduce("max", sd.where(holds, identity("max", DataType.LONG), each), axes) for each in details]
+    return Check(complaint, error)(value, *(reshape(each, ()) for each in (reduce("min", holds, axes), *culprits)))
+
+
+def as_positions(values: SDVariable, what: str = "indices") -> SDVariable:
+    """Integers as LONG. `what` names them in the error for any other dtype."""
+    if not values.dataType().is_integer:
+        raise DataTypeError(f"{what} must be integers, not {values.dataType()}")
+    return cast(values, DataType.LONG)
+
+
 def checked_index(index: SDVariable, size: Dim, wrap: bool = True) -> SDVariable:
     """`index` as LONG positions in `range(size)`, or an error when run. With `wrap`, -1 is the last."""
-    dtype = index.dataType()
-    if not dtype.is_integer:
-        raise DataTypeError(f"indices must be integers, not {dtype}")
-    sd = index.graph.owner
+    sd, dtype = index.graph.owner, index.dataType()
     wrap = wrap and dtype.kind == "i"
-    index = cast(index, DataType.LONG)
+    index = as_positions(index)
     axes = range(len(index.getShape()))
     least, greatest = (reshape(reduce(kind, index, axes), ()) for kind in ("min", "max"))
     limit = full_like(least, size)

@@ -1,14 +1,15 @@
-"""Jacobians and their products with vectors. Each is one op, whose size does not depend on that of the arrays."""
+"""Jacobians, their products with vectors, and custom gradients. Each is one op, whatever the size of the arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samediff.autodiff.reverse import pull_back, require_floats
+from samediff.core.errors import ArgumentError
 from samediff.core.sizes import product
-from samediff.ops.control.flow import packaged
-from samediff.ops.control.nodes import Variables, scan
+from samediff.ops.control.nodes import CustomGradient, Variables, descriptors, scan
+from samediff.ops.control.tracing import blaming, fitted, listed, packaged, require_functions, variables_of
 from samediff.ops.namespace import Namespace, as_variable, named
 from samediff.ops.operands import Operand
 from samediff.ops.primitives.elementwise import cast
@@ -87,6 +88,40 @@ class Derivatives(Namespace):
         """The Hessian of `sum(y)` times `v`, at a few times the cost of one gradient."""
         y, x = self._pair(y, x)
         return self._op(lambda: _backwards(_backwards(y, x, full_like(y, 1)), x, self._like(v, x)), "hvp", name=name)
+
+    @named
+    def customGradient(self, function: Callable[..., Any], gradient: Callable[..., Any], *inputs: Any) -> Variables:
+        """The list `function(sd, inputs)`, whose gradient is `gradient(sd, inputs, outputs, grads)`.
+
+        That returns a list with one gradient for each input, or None for zeros. It is built of ops, so it
+        differentiates again.
+
+        >>> x = sd.constant(2.6)
+        >>> (y,) = sd.customGradient(lambda sd, v: [sd.math.round(v[0])], lambda sd, v, out, grads: grads, x)
+        >>> y.eval(), sd.gradients(y, x)[0].eval()
+        (array(3.), array(1.))
+        """
+        require_functions("customGradient takes function, gradient, then the inputs", function, gradient)
+        graph, sd = self.graph, self.sd
+        given = variables_of(graph, inputs)
+        body = graph.trace(lambda *own: variables_of(graph, function(sd, list(own))), given, private=False)
+        split = len(given) + len(body.results)
+
+        def rule(*values: SDVariable) -> Variables:
+            own = list(values[: len(given)])
+            found = listed(gradient(sd, own, list(values[len(given) : split]), list(values[split:])))
+            with blaming("customGradient"):
+                if len(found) != len(own):
+                    raise ArgumentError(f"the gradient must be a list with one entry for each of {len(own)} inputs")
+                return [
+                    sd.zerosLike(x)
+                    if grad is None
+                    else fitted(graph, grad, x.descriptor, f"the gradient of {x.label!r}")
+                    for x, grad in zip(own, found, strict=True)
+                ]
+
+        traced = graph.trace(rule, [*given, *descriptors(body.results * 2)], private=False)
+        return list(CustomGradient(sd, given, body, traced).results)
 
     @named
     def _op(self, build: Callable[[], SDVariable], kind: str) -> SDVariable:

@@ -6,16 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samediff.core.body import ops_behind
+from samediff.core.dtypes import as_array
 from samediff.core.enums import VariableType
-from samediff.core.errors import ArgumentError, GraphError, ShapeError, UnknownNameError
+from samediff.core.errors import ArgumentError, DataTypeError, GraphError, ShapeError, UnknownNameError
 from samediff.core.function import graph_of
 from samediff.core.graph import Graph
 from samediff.core.sizes import Atom, Dim, as_atom, unknowns
-from samediff.ops.control.flow import listed, packaged
 from samediff.ops.control.nodes import Variables
+from samediff.ops.control.tracing import listed, packaged
 from samediff.ops.control.transplant import Transplant
-from samediff.ops.namespace import Namespace, as_variable, named
+from samediff.ops.namespace import Namespace, named
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.movement import assume
 
@@ -83,10 +86,20 @@ def _shared(graph: Graph, variable: SDVariable, name: str) -> SDVariable:
     return twin
 
 
-def _call(graph: Graph, name: str, source: Graph, inputs: Variables, given: Variables, outputs: Variables) -> Variables:
-    """Add one op that computes `outputs` of the graph `source` from `given` for its `inputs`."""
+def _arguments(graph: Graph, name: str, inputs: Variables, given: Sequence[Any]) -> Variables:
+    """The variables for a function's `inputs`. Numbers and arrays take their dtypes, as a feed does."""
     if len(inputs) != len(given):
         raise ArgumentError(f"{name!r} takes {len(inputs)} arguments, not {len(given)}")
+    return [
+        graph.find(value)
+        if isinstance(value, (graph.variable_type, str))
+        else graph.owner.constant(as_array(value, f"the argument {formal.label!r}", formal.dataType()))
+        for formal, value in zip(inputs, given, strict=True)
+    ]
+
+
+def _call(graph: Graph, name: str, source: Graph, inputs: Variables, given: Variables, outputs: Variables) -> Variables:
+    """Add one op that computes `outputs` of the graph `source` from `given` for its `inputs`."""
     bound = dict(zip(inputs, given, strict=True))
     ops = ops_behind(outputs, bound)
 
@@ -95,8 +108,8 @@ def _call(graph: Graph, name: str, source: Graph, inputs: Variables, given: Vari
         copies = {}
         for formal, actual in bound.items():
             shape, dtype = copy.descriptor(formal)
-            if actual.dataType() is not dtype and not dtype.is_float:
-                raise ArgumentError(f"{actual.describe()} cannot stand for {formal.describe()}")
+            if not dtype.is_float and not np.can_cast(actual.dataType().numpy, dtype.numpy):
+                raise DataTypeError(f"{actual.describe()} cannot stand for {formal.describe()}")
             copies[formal] = cast(assume(actual, shape), dtype)
         for variable in (*(argument for op in ops for argument in op.arguments), *outputs):
             if not variable.creator and variable not in copies:
@@ -152,14 +165,17 @@ class Functions(Namespace):
         >>> sd.invoke(InvokeParams("square", [x + 1]))[0].eval()
         array(16.)
         """
+        if not isinstance(params, InvokeParams):
+            raise ArgumentError("invoke takes InvokeParams(functionName, inputs)")
         graph, source = self.graph, self._stored_graph(params.functionName)
-        given = [as_variable(graph, each) for each in listed(params.inputs)] or graph.find_all(
-            listed(params.inputVarNames)
-        )
         inputs = source.find_all(listed(params.subGraphInputVarNames)) or source.owner.placeHolders()
         outputs = source.find_all(listed(params.subGraphOutputVarNames or source.outputs)) or [*source.variables][-1:]
-        results = _call(graph, params.functionName, source, inputs, graph.find_all(given), outputs)
-        for result, name in zip(results, listed(params.outputVarNames), strict=False):
+        given = _arguments(graph, params.functionName, inputs, listed(params.inputs) or listed(params.inputVarNames))
+        results = _call(graph, params.functionName, source, inputs, given, outputs)
+        names = listed(params.outputVarNames)
+        if names and len(names) != len(results):
+            raise ArgumentError(f"{params.functionName!r} has {len(results)} results, which {names!r} cannot name")
+        for result, name in zip(results, names, strict=False):
             result.rename(graph.names.scoped(name))
         return results
 
@@ -193,16 +209,21 @@ class Functions(Namespace):
     @named
     def loopWithConditions(self, params: LoopParams) -> Variables:
         """Run a graph while `counter < limit` and the BOOL holds, adding 1 to the counter after each step."""
-        if len(params.loopVars) < 3:
-            raise ArgumentError("loopVars must start with a counter, a limit and a BOOL")
+        if not isinstance(params, LoopParams) or len(params.loopVars) < 3:
+            raise ArgumentError(
+                "loopWithConditions takes LoopParams, whose loopVars start with a counter, a limit and a BOOL"
+            )
         source = params.functionBody.graph if params.functionBody else self._stored_graph(params.functionName)
         inputs, outputs = source.find_all(params.functionBodyInputs), source.find_all(params.functionBodyOutputs)
+        name = params.functionName or "body"
 
         def body(sd: SameDiff, old: Variables) -> Variables:
-            new = _call(self.graph, params.functionName or "body", source, inputs, old, outputs)
+            new = _call(self.graph, name, source, inputs, old, outputs)
             return [old[0] + 1, *new[1:]]
 
         def cond(sd: SameDiff, old: Variables) -> SDVariable:
             return ((old[0] < old[1]) & old[2]).reshape(())
 
-        return self.sd.whileLoop(None, params.loopName, list(params.loopVars), cond, body)
+        return self.sd.whileLoop(
+            None, params.loopName, _arguments(self.graph, name, inputs, params.loopVars), cond, body
+        )

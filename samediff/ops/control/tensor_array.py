@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from samediff.core.dtypes import DataType
+from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import GraphError, OutOfRangeError, ShapeError
 from samediff.core.sizes import Shape
 from samediff.core.variable import Variable
-from samediff.ops.integers import integers_of, known_value
-from samediff.ops.namespace import as_variable
+from samediff.ops.integers import Integers, integers_of, known_value, sizes_of
+from samediff.ops.namespace import Namespace, as_variable
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -115,6 +115,16 @@ class TensorArray:
             return self._sd.concat(0, self._elements(state))
         count, *shape = state.getShape()
         return state.reshape(count * (shape[0] if shape else 1), *shape[1:])
+
+
+class TensorArrays(Namespace):
+    """The method of `sd` that makes one."""
+
+    def tensorArray(
+        self, dataType: DataTypeLike, size: Integers | None = None, elementShape: Integers = ()
+    ) -> TensorArray:
+        """A list of arrays that is written and read by index. To fill one in a loop, give its size and shape."""
+        return TensorArray(self.sd, DataType.of(dataType), None if size is None else sizes_of([size, elementShape]))
 
 
 def _known(indices: Any) -> tuple[int, ...]:

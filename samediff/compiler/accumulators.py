@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from samediff.compiler.builder import Builder
-from samediff.compiler.control import Loop, sizes_needed
+from samediff.compiler.control import Loop, downstream, may_fail, sizes_needed
 from samediff.compiler.program import Node, Program
+from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import estimate
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import ADD
+from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
 from samediff.ops.primitives.reduction import MatMul, Reduce
@@ -25,6 +28,7 @@ class Term(NamedTuple):
     primitive: Any
     operands: Sequence[Node]
     origin: Any
+    product: Sequence[Node] = ()  # what `_product_in` finds in a summand
 
 
 def fits_stacked(loop: Loop, node: Node) -> bool:
@@ -35,7 +39,14 @@ def fits_stacked(loop: Loop, node: Node) -> bool:
     return loop.mapped or estimate(loop.length) * estimate(product(node.shape)) * node.dtype.width() <= _STACKED_BYTES
 
 
-def _accumulators(body: Program, carries: int) -> Iterator[tuple[int, list[Term]]]:
+def _invariants(loop: Loop) -> list[Node]:
+    """The nodes of the body that are the same in every step, and harmless if there is no step."""
+    body = loop.body
+    varying = downstream(body, [*body.inputs[: loop.carries + loop.sequences], *filter(may_fail, body.nodes)])
+    return [node for node in (*body.inputs, *body.nodes) if node not in varying]
+
+
+def _accumulators(body: Program, carries: int, invariants: Container[Node]) -> Iterator[tuple[int, list[Term]]]:
     """The carries that are only ever added to, each with its terms."""
     readers: dict[Node, list[Node | None]] = {}
     for reader, read in (*((node, node.inputs) for node in body.nodes), (None, body.outputs)):
@@ -49,7 +60,7 @@ def _accumulators(body: Program, carries: int) -> Iterator[tuple[int, list[Term]
             if each.primitive is ADD and len(readers[each]) == 1:
                 stack += each.inputs
             else:
-                terms.append(Term(ADD, [each], each.origin))
+                terms.append(Term(ADD, [each], each.origin, _product_in(each, invariants)))
         return terms
 
     for position in range(carries):
@@ -70,16 +81,29 @@ def _accumulators(body: Program, carries: int) -> Iterator[tuple[int, list[Term]
             yield position, terms
 
 
-def _product_in(term: Term) -> list[Node]:
-    """If the term is a product of two matrices, seen through views: that, and the views from the inside out."""
-    path = [term.operands[0]]
-    while isinstance(path[0].primitive, (Reshape, Assume, Transpose)):
-        path.insert(0, path[0].inputs[0])
-    return path if term.primitive is ADD and isinstance(path[0].primitive, MatMul) and len(path[0].shape) == 2 else []
+def _product_in(summand: Node, invariants: Container[Node]) -> list[Node]:
+    """If the summand is linear in a product of two matrices: that, and the nodes from there to the summand."""
+    path = [summand]
+    while inner := _linear_in(path[0], invariants):
+        path.insert(0, inner)
+    return path if isinstance(path[0].primitive, MatMul) and len(path[0].shape) == 2 else []
+
+
+def _linear_in(node: Node, invariants: Container[Node]) -> Node | None:
+    """The input that the node only moves or scales, alike in every step, so that zeros stay zeros."""
+    primitive = node.primitive
+    if isinstance(primitive, (Reshape, Assume, Transpose)) or primitive is NEG:
+        return node.inputs[0]
+    if primitive is CHAIN and node.inputs[1] in invariants:
+        return node.inputs[0]
+    for scaled, factor in itertools.permutations(node.inputs) if primitive is MUL else ():
+        if (number := number_in(factor)) is not None and math.isfinite(number):
+            return scaled
+    return None
 
 
 def _worth_one_product(loop: Loop, term: Term) -> bool:
-    path = _product_in(term)
+    path = term.product
     return (
         bool(path)
         and (loop.mapped or estimate(product(path[0].shape)) >= 64)
@@ -87,10 +111,12 @@ def _worth_one_product(loop: Loop, term: Term) -> bool:
     )
 
 
-def with_sums_outside(builder: Builder, loop: Loop, add_loop: Callable[[Loop], list[Node]]) -> list[Node]:
+def with_sums_outside(
+    builder: Builder, loop: Loop, inputs: Sequence[Node], add_loop: Callable[[Loop], list[Node]]
+) -> list[Node]:
     """The results of a loop, which `add_loop` adds once the terms that are better summed afterwards are outputs."""
-    body = loop.body
-    sums = dict(_accumulators(body, loop.carries)) if loop.length is not None else {}
+    body, invariants = loop.body, _invariants(loop)
+    sums = dict(_accumulators(body, loop.carries, set(invariants))) if loop.length is not None else {}
     # With only sums for carries, taking them all out leaves steps that are independent.
     independent = len(sums) == loop.carries and all(
         fits_stacked(loop, x)
@@ -111,7 +137,7 @@ def with_sums_outside(builder: Builder, loop: Loop, add_loop: Callable[[Loop], l
         for term in terms:
             inner.origin, start = term.origin, len(outputs)
             if _worth_one_product(loop, term):
-                left, right = (copies[each] for each in _product_in(term)[0].inputs)
+                left, right = (copies[each] for each in term.product[0].inputs)
                 outputs += [inner.add(Transpose((1, 0)), left), right]
             elif independent:
                 outputs += [copies[each] for each in term.operands]
@@ -122,23 +148,24 @@ def with_sums_outside(builder: Builder, loop: Loop, add_loop: Callable[[Loop], l
                 continue
             moved.append((position, term, slice(start, len(outputs))))
     results = add_loop(dataclasses.replace(loop, programs=(inner.finish(outputs),)))
+    outside = dict(zip(body.inputs, inputs, strict=True))
+    builder.copy([node for node in invariants if node not in outside], outside)
     for position, term, stacked in moved:
         builder.origin = term.origin
         results[position] = builder.add(
-            term.primitive, results[position], *_summed(builder, loop, term, results[stacked])
+            term.primitive, results[position], *_summed(builder, loop, term, results[stacked], outside)
         )
     return results[: len(body.outputs)]
 
 
-def _summed(builder: Builder, loop: Loop, term: Term, stacked: list[Node]) -> list[Node]:
+def _summed(builder: Builder, loop: Loop, term: Term, stacked: list[Node], outside: dict[Node, Node]) -> list[Node]:
     """The operands that add all steps' terms at once."""
     if isinstance(term.primitive, Scatter):
         return stacked
     if not _worth_one_product(loop, term):
         return [builder.add(Reshape(stacked[0].shape[1:]), builder.add(Reduce("add", (0,)), stacked[0]))]
     left, right = (builder.add(Reshape((product(each.shape[:2]), each.shape[2])), each) for each in stacked)
-    matmul, *views = _product_in(term)
-    total = builder.add(matmul.primitive, builder.add(Transpose((1, 0)), left), right)
-    for view in views:
-        total = builder.add(view.primitive, total)
+    total = builder.add(term.product[0].primitive, builder.add(Transpose((1, 0)), left), right)
+    for before, node in itertools.pairwise(term.product):
+        total = builder.add(node.primitive, *(total if each is before else outside[each] for each in node.inputs))
     return [total]

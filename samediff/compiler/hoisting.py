@@ -38,9 +38,8 @@ def hoist(program: Program) -> Program:
         control = control.changed(hoist)
         if not isinstance(control, Loop):
             return builder.add(control, *inputs)
-        return dict(
-            enumerate(with_sums_outside(builder, control, lambda loop: _Split(builder, loop, inputs).results()))
-        )
+        results = with_sums_outside(builder, control, inputs, lambda loop: _Split(builder, loop, inputs).results())
+        return dict(enumerate(results))
 
     builder.copy(program.nodes, copies, rewrite)
     return builder.finish([copies[node] for node in program.outputs])

@@ -1,0 +1,122 @@
+"""`jvp`, `jacobian`, `hessian`, `hvp` and `customGradient`."""
+
+import mpmath
+import numpy as np
+import pytest
+
+from samediff import SameDiff, SameDiffError
+from tests.control.helpers import DOUBLE, close, iterate, normal, orders, repeat, slopes
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2, 5), (5, 2), (1, 3), (3, 1)])
+@pytest.mark.parametrize("known", [True, False])
+def test_jacobian_and_jvp(sd, rows, columns, known):
+    w = sd.placeHolder("w", DOUBLE, *((rows, columns) if known else "mn"))
+    x = sd.placeHolder("x", DOUBLE, columns if known else "n", 2)
+    y = sd.math.sin(w @ x)
+    a, b, tangent = normal(rows, columns), normal(columns, 2), normal(columns, 2, seed=1)
+    jacobian, jvp = sd.function([w, x], [sd.jacobian(y, x), sd.jvp(y, x, tangent)])(a, b)
+    expected = slopes(lambda b: np.sin(a @ b), b)
+    close(jacobian, expected, strict=True)
+    close(jvp, np.tensordot(expected, tangent), strict=True)
+
+
+@pytest.mark.parametrize("loop", [repeat, iterate])
+def test_all_four_through_a_loop(sd, loop):
+    def reference(a, b):
+        for _ in range(3):
+            a, b = mpmath.sin(a * b) + a, mpmath.sin(a * b) + b
+        return a * b
+
+    x, point, v = sd.placeHolder("x", DOUBLE, 2), (0.3, 0.8), np.array([2.0, -1.0])
+    state = loop(sd, 3, lambda y: sd.math.sin(y[0] * y[1]) + y, x)
+    y = state[0] * state[1]
+    first = np.array([float(mpmath.diff(reference, point, n)) for n in [(1, 0), (0, 1)]])
+    second = np.array([[float(mpmath.diff(reference, point, (2 - i - j, i + j))) for j in (0, 1)] for i in (0, 1)])
+    outputs = [state[::-1] @ sd.jacobian(state, x), sd.jvp(y, x, v), sd.hessian(y, x), sd.hvp(y, x, v)]
+    for actual, expected in zip(sd.function([x], outputs)(point), [first, first @ v, second, second @ v], strict=True):
+        close(actual, expected)
+
+
+def test_the_hessian_of_a_vector_and_its_gradient(sd):
+    x = sd.constant([1.0, 2.0])
+    hessian = sd.hessian(x**4, x, name="h")
+    expected = np.zeros((2, 2, 2))
+    expected[0, 0, 0], expected[1, 1, 1] = 12, 48
+    close(sd.outputSingle({}, "h"), expected)
+    close(sd.gradients(hessian, x)[0].eval(), [24, 48])
+
+
+def test_no_path_the_identity_and_no_elements(sd):
+    x, other, empty = sd.constant([1.0, 2.0]), sd.constant([1.0, 2, 3]), sd.constant(np.zeros(0))
+    close(sd.jacobian(other * 2, x).eval(), np.zeros((3, 2)), strict=True)
+    close(sd.jvp(other * 2, x, x).eval(), np.zeros(3), strict=True)
+    close(sd.hessian(x.sum(), x).eval(), np.zeros((2, 2)), strict=True)
+    close(sd.jacobian(x, x).eval(), np.eye(2))
+    assert sd.jacobian(x + empty.sum(), empty).eval().shape == (2, 0)
+
+
+def test_a_zero_tangent_beats_an_infinite_slope(sd):
+    x = sd.constant([0.0, 4.0])
+    y = sd.math.sqrt(x)
+    close(sd.jvp(y, x, [0.0, 1.0]).eval(), [0, 0.25])
+    close(sd.jacobian(y, x).eval(), [[np.inf, 0], [0, 0.25]])
+    close(sd.jacobian(sd.tile(y, 2), x).eval(), [[np.inf, 0], [0, 0.25]] * 2)
+
+
+def test_with_respect_to_a_result_of_a_mask(sd):
+    x = sd.placeHolder("x", DOUBLE, "n")
+    kept = x[x > 0]
+    close(sd.jacobian(kept**2, x).eval({x: [1, -1, 3]}), [[2, 0, 0], [0, 0, 6]])
+    close(sd.hessian((kept**3).sum(), kept).eval({x: [1, -1, 3]}), [[6, 0], [0, 18]])
+
+
+def test_arguments_and_results_by_name(sd):
+    x = sd.constant("x", 2.0)
+    (x**3).rename("y")
+    sd.jacobian("y", "x", name="j"), sd.hessian("y", x, name="h")
+    sd.jvp("y", x, 2, name="p"), sd.hvp("y", x, 2, name="q")
+    assert sd.output({}, "j", "h", "p", "q") == {"j": 12, "h": 12, "p": 24, "q": 24}
+
+
+def test_the_graph_does_not_grow_with_the_number_of_elements():
+    def extent(size):
+        sd = SameDiff.create("numpy")
+        x = sd.placeHolder("x", DOUBLE, size)
+        y = sd.math.sin(sd.cumsum(x, 0))
+        outputs = [sd.jacobian(y, x), sd.hessian(y.sum(), x), sd.jvp(y, x, x), sd.hvp(y, x, x)]
+        return len(sd.ops()), sd.function([x], outputs).explain().count("\n")
+
+    assert extent(100) == extent(1000)
+
+
+def test_bad_arguments_add_nothing(sd):
+    x, whole, three = sd.constant([1.0, 2.0]), sd.constant([1, 2]), sd.constant(np.ones(3))
+    for call in (lambda: sd.jacobian(x, whole), lambda: sd.jvp(x, x, three), lambda: sd.hvp(x, x, np.ones(3))):
+        with pytest.raises(SameDiffError):
+            call()
+    assert len(sd.variables()) == 3
+
+
+def test_a_custom_gradient_differentiates_again(sd):
+    x = sd.placeHolder("x", DOUBLE)
+    (y,) = sd.customGradient(lambda _, v: [sd.math.round(v[0])], lambda _, v, out, g: [g[0] * v[0] ** 2], x)
+    assert sd.function([x], orders(sd, y, x, 3))(2.25) == [2, 2.25**2, 4.5, 2]
+
+
+def test_implicit_differentiation_of_a_root_for_each_example(sd):
+    def solve(_, v):
+        return sd.whileLoop(v, lambda _, r: abs(r[0] ** 2 - v[0]) > 1e-13, lambda _, r: [(r[0] + v[0] / r[0]) / 2])
+
+    x = sd.placeHolder("x", DOUBLE, "n")
+    (y,) = sd.vmap(lambda _, s: sd.customGradient(solve, lambda _, v, out, g: [g[0] / (2 * out[0])], s[0]), x)
+    a = np.array([1.0, 2.0, 9.0])  # at 1 the loop takes no step, so its own derivative would be 1
+    close(sd.function([x], orders(sd, y, x, 2))(a), [a**0.5, a**-0.5 / 2, -(a**-1.5) / 4])
+
+
+def test_a_custom_gradient_with_several_results_and_an_outer_variable(sd):
+    a, b, w = sd.constant(2.0), sd.constant(3.0), sd.constant(5.0)
+    first, _ = sd.customGradient(
+        lambda _, v: [v[0] * v[1] * w, v[0]], lambda _, v, out, g: [g[0] * 100 + g[1], None], a, b
+    )
+    assert sd.function([], [first, *sd.gradients(first, a, b, w)])() == [30, 100, 0, 6]

@@ -1,9 +1,46 @@
 """`sd.cnn`."""
 
-from samediff.ops.namespace import Namespace
+from samediff.ops.cnn.blocks import Blocks
+from samediff.ops.cnn.configs import (
+    Conv1DConfig,
+    Conv2DConfig,
+    Conv3DConfig,
+    DataFormat,
+    DeConv1DConfig,
+    DeConv2DConfig,
+    DeConv3DConfig,
+    Divisor,
+    LocalResponseNormalizationConfig,
+    Pooling1DConfig,
+    Pooling2DConfig,
+    Pooling2DType,
+    Pooling3DConfig,
+    Pooling3DType,
+    WeightsFormat,
+)
+from samediff.ops.cnn.convolutions import Convolutions
+from samediff.ops.cnn.pooling import Pooling
+from samediff.ops.cnn.window import PaddingMode
 
-__all__: list[str] = []
+__all__ = [
+    "Conv1DConfig",
+    "Conv2DConfig",
+    "Conv3DConfig",
+    "DataFormat",
+    "DeConv1DConfig",
+    "DeConv2DConfig",
+    "DeConv3DConfig",
+    "Divisor",
+    "LocalResponseNormalizationConfig",
+    "PaddingMode",
+    "Pooling1DConfig",
+    "Pooling2DConfig",
+    "Pooling2DType",
+    "Pooling3DConfig",
+    "Pooling3DType",
+    "WeightsFormat",
+]
 
 
-class SDCNN(Namespace):
-    """The ops of `sd.cnn`."""
+class SDCNN(Convolutions, Pooling, Blocks):
+    """Convolutions, pools, and the other ops on windows and blocks of images."""

@@ -1,0 +1,193 @@
+"""Ops that reduce each window: pools, grey-scale dilation and local response normalisation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from samediff.core.dtypes import DataType, Number, float_type
+from samediff.core.shapes import Requirement
+from samediff.core.sizes import Shape, product
+from samediff.ops.along import drop
+from samediff.ops.cnn.configs import (
+    LocalResponseNormalizationConfig,
+    Pooling1DConfig,
+    Pooling2DConfig,
+    Pooling3DConfig,
+    PoolingConfig,
+    expect,
+)
+from samediff.ops.cnn.geometry import Geometry, windows
+from samediff.ops.cnn.window import UNSET, Window, of_rank, same_or_valid
+from samediff.ops.integers import Integers, integers_of
+from samediff.ops.namespace import Namespace, op
+from samediff.ops.operands import common_type, number_type
+from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.movement import assume, full, positions
+from samediff.ops.primitives.reduction import identity, reduce
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+class _Pool:
+    """Windows over the axes of arrays of one shape, from `axis` on."""
+
+    def __init__(self, shape: Shape, axis: int, geometry: Geometry) -> None:
+        rank = len(geometry.kernel)
+        self.axis, self.geometry = axis, geometry
+        self.inside = tuple(range(axis + rank, axis + 2 * rank))
+        self.padded = any(size != 0 for size in geometry.before + geometry.after)
+        self.plane = tuple(size if axis <= each < axis + rank else 1 for each, size in enumerate(shape))
+
+    @staticmethod
+    def of(x: SDVariable, config: PoolingConfig) -> _Pool:
+        rank, axis = len(config.axes), 2 if config.channels_first() else 1
+        shape = of_rank(x, rank + 2)
+        return _Pool(shape, axis, config.window().over(shape[axis : axis + rank]))
+
+    def windows(self, x: SDVariable, fill: Number) -> SDVariable:
+        return windows(x, self.axis, self.geometry, fill)
+
+    def combine(self, kind: str, patches: SDVariable) -> SDVariable:
+        return drop(reduce(kind, patches, self.inside), self.inside)
+
+    def reduce(self, kind: str, x: SDVariable) -> SDVariable:
+        return self.combine(kind, self.windows(x, identity(kind, x.dataType())))
+
+
+def _largest(x: SDVariable, config: PoolingConfig) -> SDVariable:
+    return _Pool.of(x, config).reduce("max", x)
+
+
+def _average(x: SDVariable, config: PoolingConfig) -> SDVariable:
+    pool, dtype = _Pool.of(x, config), float_type(x.dataType())
+    sums = pool.reduce("add", cast(x, DataType.FLOAT if dtype.is_narrow else dtype))
+    if config.counts_padding() or not pool.padded:
+        return cast(sums / product(pool.geometry.kernel), dtype)
+    cells = pool.reduce("add", full(x.graph, pool.plane, 1, sums.dataType()))
+    return cast(sums / x.graph.owner.scalarMax(cells, 1), dtype)
+
+
+def _pair(values: Integers) -> tuple[int, ...]:
+    """(height, width), also from (1, height, width, 1)."""
+    numbers = integers_of(values)
+    return numbers[1:3] if numbers[::3] == (1, 1) and len(numbers) == 4 else numbers
+
+
+class Pooling(Namespace):
+    """Reductions over windows. `PaddingMode` gives the sizes of the results."""
+
+    @op("maxpool1d")
+    def maxPooling1d(self, input: SDVariable, config: Pooling1DConfig) -> SDVariable:
+        """As `maxPooling2d`, for [batch, channels, W] or NWC.
+
+        >>> sd.cnn.maxPooling1d([[[1, 5, 3, 2]]], Pooling1DConfig(k=2)).eval()
+        array([[[5, 5, 3]]])
+        """
+        return _largest(input, expect(config, Pooling1DConfig))
+
+    @op("maxpool2d")
+    def maxPooling2d(self, input: SDVariable, config: Pooling2DConfig) -> SDVariable:
+        """The maximum of each window of [batch, channels, H, W] or NHWC, leaving out the padding.
+
+        The stride is 1 unless it is set. In a tie the gradient goes to the first winner.
+
+        >>> sd.cnn.maxPooling2d([[[[1, 2, 5, 0], [4, 3, 1, 1]]]], Pooling2DConfig(kH=2, kW=2, sH=2, sW=2)).eval()
+        array([[[[4, 5]]]])
+        """
+        return _largest(input, expect(config, Pooling2DConfig))
+
+    @op("maxpool3dnew")
+    def maxPooling3d(self, input: SDVariable, config: Pooling3DConfig) -> SDVariable:
+        """As `maxPooling2d`, for [batch, channels, D, H, W] or NDHWC."""
+        return _largest(input, expect(config, Pooling3DConfig))
+
+    @op("avgpool1d")
+    def avgPooling1d(self, input: SDVariable, config: Pooling1DConfig) -> SDVariable:
+        """As `avgPooling2d`, for [batch, channels, W] or NWC.
+
+        >>> sd.cnn.avgPooling1d([[[1.0, 5.0, 3.0]]], Pooling1DConfig(k=2, paddingMode="SAME")).eval()
+        array([[[3., 4., 3.]]])
+        """
+        return _average(input, expect(config, Pooling1DConfig))
+
+    @op("avgpool2d")
+    def avgPooling2d(self, input: SDVariable, config: Pooling2DConfig) -> SDVariable:
+        """The mean of each window of [batch, channels, H, W] or NHWC. The stride is 1 unless it is set.
+
+        Padding is left out, unless the `divisor` is INCLUDE_PADDING. A window of nothing but padding gives 0.
+
+        >>> sd.cnn.avgPooling2d([[[[1.0, 2.0, 5.0], [4.0, 3.0, 2.0]]]], Pooling2DConfig(kH=2, kW=2)).eval()
+        array([[[[2.5, 3. ]]]])
+        """
+        return _average(input, expect(config, Pooling2DConfig))
+
+    @op("avgpool3dnew")
+    def avgPooling3d(self, input: SDVariable, config: Pooling3DConfig) -> SDVariable:
+        """As `avgPooling2d`, for [batch, channels, D, H, W] or NDHWC."""
+        return _average(input, expect(config, Pooling3DConfig))
+
+    @op("max_pool_with_argmax")
+    def maxPoolWithArgmax(self, input: SDVariable, config: Pooling2DConfig) -> list[SDVariable]:
+        """`maxPooling2d`, and the INT position of each first winner.
+
+        A position is the flat index within one example, in the input's own layout. A window of nothing but padding
+        gives -1.
+
+        >>> peaks, places = sd.cnn.maxPoolWithArgmax([[[[1, 2, 5], [4, 3, 1]]]], Pooling2DConfig(kH=2, kW=2))
+        >>> places.eval()
+        array([[[[3, 2]]]], dtype=int32)
+        """
+        pool, shape = _Pool.of(input, expect(config, Pooling2DConfig)), input.getShape()
+        none = identity("min", DataType.INT)
+        self.graph.require(Requirement(int(none), ">=", product(shape[1:]), "INT counts to {}, but an example has {}"))
+        patches = pool.windows(input, identity("max", input.dataType()))
+        peaks = reduce("max", patches, pool.inside)
+        places = pool.windows(cast(positions(self.graph, (1, *shape[1:]), (1, 2, 3)), DataType.INT), none)
+        first = pool.combine("min", self.sd.where(patches.eq(peaks) | patches.neq(patches), places, none))
+        return [drop(peaks, pool.inside), self.sd.where(first.eq(none), -1, first)]
+
+    @op("dilation2d")
+    def dilation2D(
+        self,
+        df: SDVariable,
+        weights: SDVariable,
+        strides: Integers = (1, 1),
+        rates: Integers = (1, 1),
+        isSameMode: bool = False,
+    ) -> SDVariable:
+        """Grey-scale dilation: the maximum of `window + weights` for each window, leaving out the padding.
+
+        `df` is [batch, H, W, channels], and the weights are [kH, kW, channels]. `strides` and `rates`, the dilations,
+        are (height, width) pairs.
+
+        >>> sd.cnn.dilation2D([[[[1], [5], [3]]]], [[[0], [3]]]).eval().ravel()
+        array([8, 6])
+        """
+        shape, dtype = of_rank(df, 4), number_type(common_type(df, weights))
+        window = Window.of(2, (UNSET, UNSET), _pair(strides), _pair(rates), same_or_valid(isSameMode))
+        window = window.fitted(of_rank(weights, 3, "weights")[:2])
+        pool = _Pool(shape, 1, window.over(shape[1:3]))
+        sums = pool.windows(cast(df, dtype), 0) + assume(cast(weights, dtype), (*window.kernel, shape[3]))
+        if pool.padded:
+            real = pool.windows(full(self.graph, pool.plane, True, DataType.BOOL), False)
+            sums = self.sd.where(real, sums, full(self.graph, (), identity("max", dtype), dtype))
+        return pool.combine("max", sums)
+
+    @op("lrn")
+    def localResponseNormalization(self, input: SDVariable, config: LocalResponseNormalizationConfig) -> SDVariable:
+        """x / (bias + alpha * s) ** beta, where s is the sum of x ** 2 over the channels c - depth to c + depth.
+
+        The input has rank 4, with channels last. `alpha` is not divided by the size of the window.
+
+        >>> config = LocalResponseNormalizationConfig(alpha=1, beta=0.5, depth=1)
+        >>> sd.cnn.localResponseNormalization([[[[3.0, 4.0]]]], config).eval()
+        array([[[[0.6, 0.8]]]])
+        """
+        shape, dtype = of_rank(input, 4), float_type(input.dataType())
+        depth = expect(config, LocalResponseNormalizationConfig).depth
+        depth = min(depth, shape[3]) if isinstance(shape[3], int) else depth
+        x = cast(input, DataType.FLOAT if dtype.is_narrow else dtype)
+        squares = _Pool(shape, 3, Geometry((2 * depth + 1,), (1,), (1,), (depth,), (depth,))).reduce("add", x * x)
+        base = squares * config.alpha + config.bias
+        return cast(self.sd.where(x.eq(0) & base.eq(0), x, x * base**-config.beta), dtype)

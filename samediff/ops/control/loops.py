@@ -64,8 +64,10 @@ class Loops(Namespace):
         >>> y.eval()
         array(27.)
         """
-        names, *parts = split_names(arguments, name, "while", "whileLoop takes loopVars, cond and body")
-        return self._whileLoop(*parts, checkpoint, name=names)
+        names, stem, loop_vars, cond, body = split_names(
+            arguments, name, "while", "whileLoop takes loopVars, cond and body"
+        )
+        return self._whileLoop(names, stem, loop_vars, cond, body, checkpoint)
 
     @named
     def _whileLoop(

@@ -17,6 +17,7 @@ from samediff.core.sizes import Atom, Dim, linear_in, unknowns
 
 S = TypeVar("S", bound=Statement)
 _NEST_COST = 400  # beyond this, registers run out and compiling slows
+_NEST_BUFFERS = 4  # beyond this, a statement that shares none of them gains nothing by joining
 
 
 @dataclass(eq=False)
@@ -90,13 +91,16 @@ def nests(kernel: Sequence[Store]) -> list[Nest]:
     for part in _partition(kernel, loops, element):
         # Nothing in a part reads a reduction, so those along other axes can wait for loops of their own.
         first = next((store.reduced for store in part if store.reduced), ())
-        cost, reduced = _NEST_COST, first
+        cost, reduced, touched = _NEST_COST, first, set[Buffer]()
         for store in sorted(part, key=lambda store: () if store.reduced == first else store.reduced):
-            if cost + store.cost > _NEST_COST or store.reduced not in ((), reduced):
+            buffers = {access.buffer for access in (*store.reads, store.target)}
+            crowded = store.axes and len(touched) >= _NEST_BUFFERS and touched.isdisjoint(buffers)
+            if crowded or cost + store.cost > _NEST_COST or store.reduced not in ((), reduced):
                 found.append(Nest([]))
-                cost, reduced = 0, store.reduced or reduced
+                cost, reduced, touched = 0, store.reduced or reduced, set()
             found[-1].stores.append(store)
             cost += store.cost
+            touched |= buffers
     return found
 
 

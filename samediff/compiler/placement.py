@@ -89,11 +89,7 @@ class Placement:
         parts = [self._tree(each) for each in set(node.inputs)]
         if isinstance(primitive, Broadcast):
             parts = [part._replace(work=0, loads=frozenset()) for part in parts]
-        own = (
-            0
-            if isinstance(primitive, _VIEWS)
-            else cost_of(primitive.name() if isinstance(primitive, Elementwise) else "load")
-        )
+        own = 0 if node in self._in_products else _own_work(node)
         flat = isinstance(primitive, (Elementwise, Cast, Reshape, Assume)) and all(part.flat for part in parts)
         tree = self._trees[node] = _Tree(
             work=own + sum(part.work for part in parts) if node.inputs else 0,
@@ -122,6 +118,17 @@ class Placement:
             if writer and node in self.stored and owned and last_read[base] == positions[writer]:
                 found[node] = base
         return found
+
+
+def _own_work(node: Node) -> int:
+    primitive = node.primitive
+    if isinstance(primitive, Transpose):
+        # Moving the last axis breaks up the vectors.
+        solid_axes = [axis for axis in primitive.order if node.inputs[0].shape[axis] != 1]
+        return 3 * (solid_axes[-1] != max(solid_axes))
+    return (
+        0 if isinstance(primitive, _VIEWS) else cost_of(primitive.name()) if isinstance(primitive, Elementwise) else 1
+    )
 
 
 def _views_for_products(program: Program) -> set[Node]:

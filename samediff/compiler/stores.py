@@ -59,7 +59,10 @@ class Stores(Elements):
         if order is None:
             # Work is split along the first axis. That need not be a kept one unless it is short.
             order = [axis for axis, size in enumerate(shape) if size != 1]
-            if order and order[0] in along and estimate(shape[order[0]]) < 16:
+            kept, reduced_count = (
+                estimate(product(without(shape, x))) for x in (along, [a for a in order if a not in along])
+            )
+            if order and order[0] in along and estimate(shape[order[0]]) < 16 and kept > reduced_count:
                 order.sort(key=lambda axis: axis in along)
         axes, index = box(shape, order)
         reduced = axes_in([index[axis] for axis in order if axis in along])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
@@ -17,6 +17,7 @@ from samediff.compiler.cpu.vectorize import choose_loops
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
 from samediff.compiler.memory import bytes_of
+from samediff.compiler.signatures import Signature
 from samediff.compiler.statements import Choose, Library, Repeat, Sizing, estimate
 from samediff.core.sizes import Atom, Dim
 
@@ -31,6 +32,7 @@ class Driver:
     def __init__(self, steps: Sequence[Scheduled], layout: Layout, target: Target) -> None:
         self.module, self.layout, self.target = Module(target), layout, target
         self.callbacks: list[Library | Sizing | None] = []  # by the number that `main` passes to Python
+        self._written: dict[Hashable, tuple[NestFunction, Value]] = {}
         self.main = Function(self.module, "i64", "ptr")
         self.frame = self.main.parameters[0]
         self.run(steps)
@@ -65,14 +67,18 @@ class Driver:
         words: list[int] = []
         starts = []
         for nest in nests:
-            function = NestFunction(self.module, self.layout)
-            if nest.stores[0].product:
-                ProductWriter(function, nest, choose_tile(nest.stores[0], self.target), block is not None).write()
-            else:
-                NestWriter(function, nest, choose_loops(nest, self.target, block), block is not None).write()
-            functions.append(self.module.define(function))
+            signature = Signature(nest)
+            if (signature.key, block) not in self._written:
+                function = NestFunction(self.module, signature.origins)
+                if nest.stores[0].product:
+                    ProductWriter(function, nest, choose_tile(nest.stores[0], self.target), block is not None).write()
+                else:
+                    NestWriter(function, nest, choose_loops(nest, self.target, block), block is not None).write()
+                self._written[signature.key, block] = function, self.module.define(function)
+            function, code = self._written[signature.key, block]
+            functions.append(code)
             starts.append(len(words))
-            words += function.table
+            words += function.table(self.layout, signature.origins)
         table = self.module.table([literal(word) for word in words])
         return [
             (code, Value(f"getelementptr (i64, {table}, i64 {at})", "ptr"))

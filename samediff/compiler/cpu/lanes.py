@@ -64,7 +64,7 @@ class Lanes:
         """The address of the first lane, with the step between lanes if that is short; else all addresses."""
         function, kind = self.function, scalars.stored_kind(access.buffer.dtype)
         start = constant_term(access.position)
-        pointer, first = function.base(access.buffer, start)
+        pointer, first = function.base(access.buffer), function.origins[access.buffer]
         offset = self.value(access.offset, point) if access.offset else None
         parts = linear_in(access.position, self.axis) if self.axis else (0, 0)
         step = (

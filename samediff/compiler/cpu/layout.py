@@ -107,31 +107,39 @@ class NestFunction(Function):
     It finds its buffers and sizes through `table`, so nests that differ only in those have the same code.
     """
 
-    def __init__(self, module: Module, layout: Layout) -> None:
+    def __init__(self, module: Module, origins: dict[Buffer, int]) -> None:
         super().__init__(module, "void", "ptr", "ptr", "i64", "i64", "i64", "i64")
-        self.table: list[int] = []
-        self._layout = layout
+        self.origins = origins  # the element of each buffer that the code counts from
+        self._entries: list[tuple[Atom | int, bool]] = []  # a size or the number of a buffer; whether for its origin
         self._sizes: dict[Atom, Value] = dict(zip((BEGIN, END, SHARE, LATER), self.parameters[2:], strict=True))
-        self._bases: dict[Buffer, tuple[Value, int]] = {}
+        self._numbers = {buffer: number for number, buffer in enumerate(origins)}
+        self._bases: dict[Buffer, Value] = {}
 
-    def _entry(self, number: int) -> Value:
-        self.table.append(number)
-        return self.load(self.at(self.parameters[1], len(self.table) - 1), fixed=True)
+    def table(self, layout: Layout, origins: dict[Buffer, int]) -> list[int]:
+        """The table with which this code runs a nest that has the same signature, and these origins."""
+        buffers = list(origins)
+        keys = ((buffers[key] if isinstance(key, int) else key, shift) for key, shift in self._entries)
+        return [
+            origins[key] * key.dtype.width() if shift and isinstance(key, Buffer) else layout.word(key)
+            for key, shift in keys
+        ]
 
-    def _word(self, key: Buffer | Atom, kind: str) -> Value:
-        return self.load(self.at(self.parameters[0], self._entry(self._layout.word(key))), kind, fixed=True)
+    def _entry(self, key: Atom | int, shift: bool = False) -> Value:
+        self._entries.append((key, shift))
+        return self.load(self.at(self.parameters[1], len(self._entries) - 1), fixed=True)
 
     def size(self, atom: Atom) -> Value:
         """The value of an unknown size."""
         if atom not in self._sizes:
-            self._sizes[atom] = self._word(atom, "i64")
+            self._sizes[atom] = self.load(self.at(self.parameters[0], self._entry(atom)), fixed=True)
         return self._sizes[atom]
 
-    def base(self, buffer: Buffer, start: int) -> tuple[Value, int]:
-        """The address of some element of a buffer, and which: `start`, the first time that this is asked."""
+    def base(self, buffer: Buffer) -> Value:
+        """The address of a buffer's origin."""
         if buffer not in self._bases:
-            address = self._word(buffer, "ptr")
-            if start:
-                address = self.at(address, self._entry(start * buffer.dtype.width()), "i8")
-            self._bases[buffer] = address, start
+            number = self._numbers[buffer]
+            start = self.load(self.at(self.parameters[0], self._entry(number)), "ptr", fixed=True)
+            self._bases[buffer] = (
+                self.at(start, self._entry(number, shift=True), "i8") if self.origins[buffer] else start
+            )
         return self._bases[buffer]

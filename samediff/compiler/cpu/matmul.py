@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -10,9 +11,10 @@ from samediff.compiler.cpu import scalars
 from samediff.compiler.cpu.ir import Integer, Value, literal
 from samediff.compiler.cpu.lanes import Lanes, Point
 from samediff.compiler.cpu.layout import NestFunction
+from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import Tile
-from samediff.compiler.cpu.vectorize import slope
-from samediff.compiler.expressions import Access
+from samediff.compiler.cpu.vectorize import choose_loops, slope
+from samediff.compiler.expressions import Access, load
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import estimate, extent
 from samediff.core.sizes import Atom, product
@@ -37,8 +39,23 @@ class ProductWriter(Lanes):
 
     def write(self) -> None:
         """Write the body of the function."""
+        function, original = self.function, self.product.original
+        if original and slope(original, self.column) != 1:
+            with function.when(function.compare("eq", self.scalar(self.product.packed, Point({})), 0)):
+                self._dot_products(original)
+                function.leave()
+            self.product = self.product._replace(original=None)
         batch = {axis: self.bounds([axis], self.blocked) for axis in self.batch}
         self._over(batch, Point({}), [], lambda point, _: self._stretches(point, {}, list(self.depth)))
+
+    def _dot_products(self, right: Access) -> None:
+        """The product as an ordinary reduction, which reads each row of the right input once for all rows."""
+        first, second = [load(self.product.left), load(right)][:: -1 if self.product.guard else 1]
+        term = first.apply("mul" if self.product.guard is None else "chain", second)
+        nest = Nest([dataclasses.replace(self.statement, value=term, product=None)])
+        loops = choose_loops(nest, self.function.module.target)
+        spans = dict(sorted(loops.spans.items(), key=lambda span: span[0] != self.column or span[0] == loops.vector))
+        NestWriter(self.function, nest, loops._replace(spans=spans), self.blocked).write()
 
     def _over(
         self,

@@ -39,7 +39,7 @@ class NestWriter(Lanes):
         if len(self.nest.stores) == 1 and store.copies() and store.reads[0].buffer.role == "argument":
             # A variable that is updated in place is its own copy.
             with function.when(
-                function.compare("eq", *(function.base(a.buffer, 0)[0] for a in (store.target, *store.reads)))
+                function.compare("eq", *(function.base(a.buffer) for a in (store.target, *store.reads)))
             ):
                 function.leave()
         self._open([axis for axis in self.loops.spans if axis not in self.reduced], [Point({})], [], self._results)

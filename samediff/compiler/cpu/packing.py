@@ -15,6 +15,7 @@ from samediff.core.sizes import Atom, Dim, ceil_divide, maximum, minimum, produc
 
 _UNPACKED_BYTES = 1 << 15  # an input up to this size is in cache wherever its rows lie
 _FEW_ROWS = 24  # up to this many read the right input too seldom to repay copying it
+_DOT_ROWS = 8  # the same where copying it means transposing it, and dot products are the other way
 
 
 class Tile(NamedTuple):
@@ -55,13 +56,19 @@ def with_packing(statements: Sequence[Statement], target: Target) -> Iterator[St
         rows, columns = extent(row), extent(column)
         size = estimate(columns * product(map(extent, statement.reduced))) * right.buffer.dtype.width()
         if slope(right, column) != 1:
-            yield from _packed(statement, statement.product, width, 1)
+            unknown = not batch and not isinstance(rows, int) and size > _UNPACKED_BYTES
+            yield from _packed(statement, statement.product, width, _more_than(rows, _DOT_ROWS) if unknown else 1)
         elif estimate(columns) <= width or size <= _UNPACKED_BYTES:
             yield statement
-        elif (packed := minimum(maximum(rows - _FEW_ROWS, 0), 1)) != 0:
+        elif (packed := _more_than(rows, _FEW_ROWS)) != 0:
             yield from _packed(statement, statement.product, width, 1 if batch else packed)
         else:
             yield statement if batch or columns % width != 0 else _by_panel(statement, width)
+
+
+def _more_than(rows: Dim, limit: int) -> Dim:
+    """1 if there are more rows than `limit`, else 0."""
+    return minimum(maximum(rows - limit, 0), 1)
 
 
 def _by_panel(store: Store, width: int) -> Store:

@@ -129,6 +129,7 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     else:
         # A statement over the rows alone runs them in the lanes of a vector, as does one that transposes.
         grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1
+        grain = grain if estimate(rows) >= 32 else 1
         block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
     shares = maximum(minimum(work // _SHARE_WORK, ceil_divide(rows, grain), THREADS.size()), 1)
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}

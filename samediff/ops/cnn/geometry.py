@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from samediff.core.dtypes import Number
 from samediff.core.sizes import Dim, Shape, product
-from samediff.ops.primitives.movement import Slice, Update, full, reshape, transpose
+from samediff.ops.composite import Composite
+from samediff.ops.operands import same_shape
+from samediff.ops.primitives.elementwise import CHAIN, MUL
+from samediff.ops.primitives.movement import Slice, Update, flip, full, reshape, transpose
 from samediff.ops.primitives.reduction import MatMul, reduce
 from samediff.ops.primitives.windows import Overlap, Windows
 
 if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
 
 
@@ -61,15 +65,53 @@ def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int
 
     The inputs have one dtype, and their sizes must agree as written.
     """
+    if not _reversed(geometry):
+        return _correlate(x, weights, geometry, groups, None)
+    return _Convolution(x.graph.owner, x, weights, geometry, groups).outputVariable()
+
+
+class _Convolution(Composite):
+    """Takes the gradient of its image from `deconvolve`, where it is another convolution."""
+
+    def __init__(self, sameDiff: SameDiff, x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int) -> None:
+        super().__init__(sameDiff, x, weights)
+        self.geometry, self.groups = geometry, groups
+
+    def opName(self) -> str:
+        return "convolution"
+
+    def formula(self, *inputs: SDVariable) -> SDVariable:
+        return _correlate(inputs[0], inputs[1], self.geometry, self.groups, None)
+
+    def pull_back(
+        self,
+        grads: Sequence[SDVariable | None],
+        results: Sequence[SDVariable],
+        inputs: Sequence[SDVariable],
+        wanted: Sequence[bool],
+    ) -> Sequence[SDVariable | None]:
+        (grad,), (x, weights) = grads, inputs
+        assert grad is not None
+        image = (
+            deconvolve(grad, weights, self.geometry, x.getShape()[1:-1], self.groups, guard=0) if wanted[0] else None
+        )
+        return [image, super().pull_back(grads, results, inputs, [False, wanted[1]])[1]]
+
+
+def _times(first: SDVariable, second: SDVariable, guard: int | None) -> SDVariable:
+    return (MUL if guard is None else CHAIN)(*same_shape(first, second))
+
+
+def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int, guard: int | None) -> SDVariable:
     rank, (*_, inputs, outputs) = len(geometry.kernel), weights.getShape()
     patches = windows(x, 1, geometry)
     places, taps = patches.getShape()[: rank + 1], product(geometry.kernel)
     rows = product(places)
     if groups == 1:
-        result = MatMul()(reshape(patches, (rows, taps * inputs)), reshape(weights, (taps * inputs, outputs)))
+        result = MatMul(guard)(reshape(patches, (rows, taps * inputs)), reshape(weights, (taps * inputs, outputs)))
     elif inputs == 1:
-        each = (groups, outputs // groups)
-        terms = reshape(patches, (*patches.getShape(), 1)) * reshape(weights, (*geometry.kernel, *each))
+        factors = reshape(weights, (*geometry.kernel, groups, outputs // groups))
+        terms = _times(reshape(patches, (*patches.getShape(), 1)), factors, guard)
         result = reduce("add", terms, range(rank + 1, 2 * rank + 1))
     else:
         split = reshape(patches, (*patches.getShape()[:-1], groups, inputs))
@@ -77,15 +119,43 @@ def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int
             transpose(split, [2 * rank + 1, *range(2 * rank + 1), 2 * rank + 2]), (groups, rows, taps * inputs)
         )
         right = transpose(reshape(weights, (taps * inputs, groups, outputs // groups)), (1, 0, 2))
-        result = transpose(MatMul()(left, right), (1, 0, 2))
+        result = transpose(MatMul(guard)(left, right), (1, 0, 2))
     return reshape(result, (*places, outputs))
 
 
-def deconvolve(y: SDVariable, weights: SDVariable, geometry: Geometry, image: Shape, groups: int = 1) -> SDVariable:
-    """The adjoint of `convolve` in its first input: from `[batch, *counts, out]` to `[batch, *image, in]`."""
+def deconvolve(
+    y: SDVariable, weights: SDVariable, geometry: Geometry, image: Shape, groups: int = 1, guard: int | None = None
+) -> SDVariable:
+    """The adjoint of `convolve` in its first input: from `[batch, *counts, out]` to `[batch, *image, in]`.
+
+    A `guard` of 0 says that `y` is a gradient, as for `MatMul`.
+    """
     *places, outputs = y.getShape()
-    inputs, taps, rows = weights.getShape()[-2], product(geometry.kernel), product(places)
-    left = transpose(reshape(y, (rows, groups, outputs // groups)), (1, 0, 2))
-    right = transpose(reshape(weights, (taps * inputs, groups, outputs // groups)), (1, 2, 0))
-    patches = transpose(reshape(MatMul()(left, right), (groups, rows, taps, inputs)), (1, 2, 0, 3))
+    rank, inputs, each = len(image), weights.getShape()[-2], outputs // groups
+    split = reshape(weights, (*geometry.kernel, inputs, groups, each))
+    reverse = _reversed(geometry)
+    if reverse and (inputs == each == 1 or not isinstance(inputs, int) or inputs >= 8):
+        for axis in range(rank):
+            split = flip(split, axis)
+        turned = reshape(
+            transpose(split, [*range(rank), rank + 2, rank + 1, rank]), (*geometry.kernel, each, groups * inputs)
+        )
+        return _correlate(y, turned, reverse, groups, guard)
+    if inputs == each == 1:
+        patches = _times(
+            reshape(y, (*places, *[1] * rank, outputs)), reshape(weights, (*geometry.kernel, outputs)), guard
+        )
+        return overlap(patches, 1, geometry, image)
+    taps, rows = product(geometry.kernel), product(places)
+    left = transpose(reshape(y, (rows, groups, each)), (1, 0, 2))
+    right = transpose(reshape(split, (taps * inputs, groups, each)), (1, 2, 0))
+    patches = transpose(reshape(MatMul(guard)(left, right), (groups, rows, taps, inputs)), (1, 2, 0, 3))
     return overlap(reshape(patches, (*places, *geometry.kernel, groups * inputs)), 1, geometry, image)
+
+
+def _reversed(geometry: Geometry) -> Geometry | None:
+    """For windows that move by 1 and keep the image's size: the geometry in which the adjoint is a convolution."""
+    sides = zip(geometry.kernel, geometry.dilations, geometry.before, geometry.after, strict=True)
+    if set(geometry.strides) != {1} or any(a + b != (kernel - 1) * dilation for kernel, dilation, a, b in sides):
+        return None
+    return geometry._replace(before=geometry.after, after=geometry.before)

@@ -1,0 +1,114 @@
+"""Primitives that LAPACK computes, for each matrix on the last two axes.
+
+They take FLOAT or DOUBLE, and have no gradient rules: the ops of `samediff.ops.linalg` that apply them do.
+LAPACK reads a C-ordered matrix as its transpose, so kernels work on transposes wherever that saves a copy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from samediff.core.dtypes import Array
+from samediff.core.errors import SameDiffError
+from samediff.core.shapes import LongShapeDescriptor
+from samediff.core.sizes import Dim, Shape, product
+from samediff.ops.primitives.base import Primitive
+from samediff.ops.primitives.movement import narrow, reshape
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+# Up to this size a call costs more than its arithmetic, so a batch is better served all at once.
+SMALL = 24
+
+
+class MatrixError(SameDiffError, np.linalg.LinAlgError):
+    """A matrix that is singular, or not symmetric or positive definite, where it must be."""
+
+
+def complaint(fault: str) -> str:
+    """The message of a `MatrixError` that `check=False` turns off."""
+    return f"{fault}; with check=False the result for it is NaN"
+
+
+@functools.cache
+def routine(name: str, dtype: np.dtype[Any], library: str = "lapack") -> Any:
+    """The LAPACK or BLAS routine for `dtype`."""
+    return getattr(importlib.import_module(f"scipy.linalg.{library}"), ("s" if dtype == np.float32 else "d") + name)
+
+
+@dataclass(frozen=True)
+class PerMatrix(Primitive):
+    """Several results for each matrix, flattened and joined on the last axis. The inputs share their leading axes.
+
+    A matrix that is not finite gives NaN. One that the kernel fails on is an error if `check`, and else gives NaN.
+    """
+
+    fault: ClassVar[str] = "makes the iteration fail to converge"
+    screens: ClassVar[bool] = True  # whether matrices that are not finite are kept from the kernel
+    check: bool = True
+
+    def shapes(self, *inputs: Shape) -> list[Shape]:
+        """The shapes of the results for one matrix, given the last two sizes of each input."""
+        return [inputs[-1]]
+
+    def one(self, *matrices: Any) -> Sequence[Any] | None:
+        """The results for one matrix that is not empty, or None if it has the `fault`."""
+        raise NotImplementedError
+
+    def many(self, *stacks: Any) -> Sequence[Any] | None:
+        """The results for a stack of small or empty matrices. None or a LinAlgError leaves the work to `one`."""
+        return None
+
+    def results(self, *inputs: SDVariable) -> list[SDVariable]:
+        """Apply the primitive, and take its results apart."""
+        packed, batch = self(*inputs), inputs[0].getShape()[:-2]
+        parts = []
+        start: Dim = 0
+        for shape in self.shapes(*(each.getShape()[-2:] for each in inputs)):
+            parts.append(reshape(narrow(packed, len(batch), start, product(shape)), batch + shape))
+            start += product(shape)
+        return parts
+
+    def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
+        shapes = self.shapes(*(each.shape[-2:] for each in inputs))
+        return LongShapeDescriptor((*inputs[0].shape[:-2], sum(map(product, shapes))), inputs[0].dataType)
+
+    def compute(self, *arrays: Any) -> Any:
+        batch: tuple[int, ...] = arrays[0].shape[:-2]
+        stacks = [each.reshape(math.prod(batch), *each.shape[-2:]) for each in arrays]
+        shapes: Any = self.shapes(*(each.shape[-2:] for each in arrays))
+        packed = np.empty((math.prod(batch), sum(map(math.prod, shapes))), arrays[0].dtype)
+        if packed.size:
+            pieces = np.split(packed, np.cumsum([*map(math.prod, shapes)])[:-1], 1)
+            views = [piece.reshape(len(packed), *shape) for piece, shape in zip(pieces, shapes, strict=True)]
+            self._fill(views, stacks, batch)
+        return packed.reshape(*batch, packed.shape[1])
+
+    def _fill(self, results: list[Array], stacks: list[Array], batch: tuple[int, ...]) -> None:
+        def store(place: Any, found: Sequence[Any] | None) -> None:
+            for number, result in enumerate(results):
+                result[place] = np.nan if found is None else found[number]
+
+        matrices = stacks[0]
+        usable = np.isfinite(matrices).all((1, 2)) if self.screens else np.ones(len(matrices), bool)
+        store(~usable, None)
+        if not matrices.size or (len(matrices) > 1 and max(matrices.shape[1:]) <= SMALL):
+            chosen = slice(None) if usable.all() else usable
+            with contextlib.suppress(np.linalg.LinAlgError):
+                if (found := self.many(*(each[chosen] for each in stacks))) is not None:
+                    return store(chosen, found)
+        for number in np.flatnonzero(usable):
+            found = self.one(*(each[number] for each in stacks))
+            if found is None and self.check:
+                place = f" at {[*map(int, np.unravel_index(number, batch))]}" if batch else ""
+                raise MatrixError(complaint(f"the matrix{place} {self.fault}"))
+            store(number, found)

@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from benchmarks.frameworks import FRAMEWORKS
 from benchmarks.jobs import Job, make_job
-from benchmarks.worker import serve
+from benchmarks.worker import Worker, serve
 
 # The error allowed, as a share of the largest element of each result.
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
@@ -36,11 +37,11 @@ class Result:
 class WorkerProcess:
     """A framework's process. It is suspended between requests, since idle thread pools spin."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, kind: Callable[[str], object], name: str) -> None:
         self.name = name
         context = multiprocessing.get_context("spawn")
         self.connection, remote = context.Pipe()
-        self.process = context.Process(target=serve, args=(name, remote), name=name)
+        self.process = context.Process(target=serve, args=(kind, name, remote), name=name)
         self.process.start()
         remote.close()
         os.kill(self.process.pid, signal.SIGSTOP)
@@ -64,10 +65,16 @@ class WorkerProcess:
         self.process.kill()
 
 
-def run(jobs: list[str], frameworks: list[str], rounds: int, seed: int | None) -> list[Result]:
+@contextmanager
+def started(kind: Callable[[str], object], names: list[str]) -> Iterator[list[WorkerProcess]]:
+    """A process for each name, in which `kind(name)` answers the requests."""
     with ExitStack() as stack:
         set_environment(stack.enter_context(tempfile.TemporaryDirectory(prefix="samediff-benchmarks-")))
-        workers = [stack.enter_context(closing(WorkerProcess(name))) for name in frameworks]
+        yield [stack.enter_context(closing(WorkerProcess(kind, name))) for name in names]
+
+
+def run(jobs: list[str], frameworks: list[str], rounds: int, seed: int | None) -> list[Result]:
+    with started(Worker, frameworks) as workers:
         return [run_job(job, workers, rounds, seed) for job in jobs]
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 import timeit
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -48,8 +49,8 @@ def batches(timer: timeit.Timer, calls: int, seconds: float) -> list[float]:
     return times
 
 
-def serve(name: str, connection: Connection) -> None:
-    """Answers requests of the form `(method, arguments)` until the connection closes."""
+def serve(kind: Callable[[str], object], name: str, connection: Connection) -> None:
+    """Has `kind(name)` answer requests of the form `(method, arguments)` until the connection closes."""
     worker = None
     while True:
         try:
@@ -57,5 +58,5 @@ def serve(name: str, connection: Connection) -> None:
         except EOFError:
             return
         # Importing on the first request keeps this process quiet during another's turn.
-        worker = worker or Worker(name)
+        worker = worker or kind(name)
         connection.send(getattr(worker, method)(*arguments))

@@ -1,0 +1,1 @@
+"""Every op, checked and timed beside PyTorch. See `python -m benchmarks.catalogue --help`."""

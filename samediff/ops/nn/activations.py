@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from samediff.core.errors import ArgumentError
+from samediff.core.shapes import axes_of, replaced
 from samediff.ops.along import exponentials, total
 from samediff.ops.classes.scalar import LeakyReLU, RectifiedLinear, Relu6
-from samediff.ops.integers import one_axis
+from samediff.ops.integers import Integers, integers_of, one_axis
 from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
-from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, TANH
+from samediff.ops.nn.operands import Precision, fitted, widened
+from samediff.ops.operands import floating
+from samediff.ops.primitives.elementwise import ABS, CHAIN, ERFC, EXP, EXPM1, LOG, LOG1P, TANH
+from samediff.ops.primitives.movement import full_like, reshape
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -18,7 +23,9 @@ if TYPE_CHECKING:
 
 def _softmax_gradient(grad: SDVariable, y: SDVariable, x: SDVariable, dimension: int = -1) -> list[SDVariable]:
     axes = (one_axis(dimension, len(y.getShape())),)
-    return [CHAIN(grad - total(CHAIN(grad, y), axes), y)]
+    precision = Precision(y.graph, y, grad)
+    grad, y = precision.take(grad, "the incoming gradient", y.getShape()), precision.take(y)
+    return [precision.give(CHAIN(grad - total(CHAIN(grad, y), axes), y))]
 
 
 def _clipped(x: SDVariable, low: float, high: float, below: float, inside: SDVariable, above: float) -> SDVariable:
@@ -28,7 +35,7 @@ def _clipped(x: SDVariable, low: float, high: float, below: float, inside: SDVar
 
 
 class Activations(Namespace):
-    """Each is elementwise, but for the two softmaxes, and is stable for inputs of any size."""
+    """Each is elementwise, but for the softmaxes and `cReLU`, and is stable for inputs of any size."""
 
     tanh = function(TANH, "The hyperbolic tangent.")
 
@@ -51,6 +58,38 @@ class Activations(Namespace):
         """x where x >= 0, else alpha * x."""
         return LeakyReLU(self.sd, x, alpha).outputVariable()
 
+    @op("leakyreluderivative")
+    def leakyReluDerivative(self, x: SDVariable, alpha: float = 0.01) -> SDVariable:
+        """The slope of `leakyRelu`: 1 where x >= 0, else alpha."""
+        return self.sd.where(x >= 0, full_like(floating(x), 1), alpha)
+
+    @op("prelu")
+    def prelu(self, input: SDVariable, alpha: SDVariable, *sharedAxes: Integers) -> SDVariable:
+        """input where input >= 0, else alpha * input, with slopes that can be trained.
+
+        `alpha` has the input's shape without the batch axis, with size 1 on `sharedAxes`, which count the batch as 0.
+
+        >>> sd.nn.prelu([[[-2.0, 2.0], [-2.0, -4.0]]], [[0.5], [0.25]], 2).eval()
+        array([[[-1. ,  2. ],
+                [-0.5, -1. ]]])
+        """
+        shared = axes_of(integers_of(sharedAxes), len(input.getShape()))
+        if 0 in shared:
+            raise ArgumentError("axis 0 is the batch, which always shares the slopes; name only the other axes")
+        shape = replaced(input.getShape(), shared, 1)[1:]
+        slopes = fitted(alpha, "alpha", shape) if len(alpha.getShape()) == len(shape) else reshape(alpha, shape)
+        return self.sd.where(input >= 0, input, input * slopes)
+
+    @op("crelu")
+    def cReLU(self, x: SDVariable) -> SDVariable:
+        """relu(x) and relu(-x), joined along the last axis.
+
+        >>> sd.nn.cReLU([-1.0, 2.0]).eval()
+        array([0., 2., 1., 0.])
+        """
+        negative = full_like(x, 0) if x.dataType().kind in "ub" else self.relu(-x)
+        return self.sd.concat(-1, self.relu(x), negative)
+
     @op("sigmoid", gradient=lambda grad, y, x: [CHAIN(grad, y * (1 - y))])
     def sigmoid(self, x: SDVariable) -> SDVariable:
         """1 / (1 + exp(-x)).
@@ -60,6 +99,13 @@ class Activations(Namespace):
         """
         small = EXP(-ABS(x))
         return self.sd.where(x >= 0, 1, small) / (1 + small)
+
+    @op("sigmoid_bp")
+    def sigmoidDerivative(self, x: SDVariable, wrt: SDVariable) -> SDVariable:
+        """wrt * s * (1 - s), with s = sigmoid(x): the gradient of `x`, given the incoming gradient `wrt`."""
+        precision = Precision(self.graph, x, wrt)
+        x = precision.take(x)
+        return precision.give(precision.take(wrt) * self.sigmoid(x) * self.sigmoid(-x))
 
     @op("softplus", gradient=lambda grad, y, x: [CHAIN(grad, x.graph.owner.nn.sigmoid(x))])
     def softplus(self, x: SDVariable) -> SDVariable:
@@ -75,6 +121,12 @@ class Activations(Namespace):
     def softsign(self, x: SDVariable) -> SDVariable:
         """x / (1 + |x|)."""
         return self.sd.where(self.sd.math.isInfinite(x), self.sd.math.sign(x), x / (1 + ABS(x)))
+
+    @op("softsignderivative")
+    def softsignDerivative(self, x: SDVariable) -> SDVariable:
+        """The slope of `softsign`: 1 / (1 + |x|) ** 2."""
+        precision, x = widened(x)
+        return precision.give((1 + ABS(x)) ** -2)
 
     @op("swish")
     def swish(self, x: SDVariable) -> SDVariable:
@@ -93,8 +145,19 @@ class Activations(Namespace):
 
     @op("precise_gelu")
     def preciseGelu(self, x: SDVariable) -> SDVariable:
-        """x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))) / 2."""
+        """x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))) / 2: the tanh approximation of GELU."""
         return self._gated(x, (x + x**3 * 0.044715) * (2 * math.sqrt(2 / math.pi)))
+
+    @op("exact_gelu")
+    def exactGelu(self, x: SDVariable) -> SDVariable:
+        """x * (1 + erf(x / sqrt(2))) / 2: x times the normal distribution function.
+
+        >>> sd.nn.exactGelu([-1.0, 0.0, 1.0]).eval().round(4)
+        array([-0.1587,  0.    ,  0.8413])
+        """
+        precision, x = widened(x)
+        gated = x * (ERFC(x * -math.sqrt(0.5)) * 0.5)
+        return precision.give(self.sd.where(self.sd.math.isFinite(x), gated, self.relu(x)))
 
     @op("elu")
     def elu(self, x: SDVariable) -> SDVariable:
@@ -116,6 +179,12 @@ class Activations(Namespace):
         """x limited to -1..1. The slope is 1 on the closed range."""
         return _clipped(x, -1, 1, -1, x, 1)
 
+    @op("hardtanhderivative")
+    def hardTanhDerivative(self, x: SDVariable) -> SDVariable:
+        """The slope of `hardTanh`: 1 where -1 <= x <= 1, else 0."""
+        x = floating(x)
+        return self.sd.where(ABS(x) <= 1, full_like(x, 1), 0)
+
     @op("softmax", gradient=_softmax_gradient)
     def softmax(self, x: SDVariable, dimension: int = -1) -> SDVariable:
         """exp(x) / sum(exp(x)) along an axis. A slice of -inf alone gives zeros.
@@ -123,11 +192,28 @@ class Activations(Namespace):
         >>> sd.nn.softmax([1000.0, 1000.0]).eval()
         array([0.5, 0.5])
         """
+        precision, x = widened(x)
         _, powers, sums = exponentials(x, (one_axis(dimension, len(x.getShape())),))
-        return powers * (1 / self.sd.where(sums.eq(0), 1, sums))
+        return precision.give(powers * (1 / self.sd.where(sums.eq(0), 1, sums)))
+
+    @op("softmax_bp")
+    def softmaxDerivative(self, x: SDVariable, wrt: SDVariable, dimension: int = -1) -> SDVariable:
+        """s * (wrt - sum(s * wrt)) along an axis, with s = softmax(x): the gradient of `x`, given the incoming `wrt`.
+
+        >>> sd.nn.softmaxDerivative([0.0, 0.0], [1.0, 0.0]).eval()
+        array([ 0.25, -0.25])
+        """
+        precision = Precision(self.graph, x, wrt)
+        (grad,) = _softmax_gradient(wrt, self.softmax(precision.take(x), dimension), x, dimension)
+        return precision.give(grad)
 
     @op("log_softmax")
     def logSoftmax(self, x: SDVariable, dimension: int = -1) -> SDVariable:
-        """ln(softmax(x)) along an axis."""
+        """ln(softmax(x)) along an axis.
+
+        >>> sd.nn.logSoftmax([0.0, -1000.0]).eval()
+        array([    0., -1000.])
+        """
+        precision, x = widened(x)
         shift, _, sums = exponentials(x, (one_axis(dimension, len(x.getShape())),))
-        return x - shift - LOG(self.sd.where(sums.eq(0), 1, sums))
+        return precision.give(x - shift - LOG(self.sd.where(sums.eq(0), 1, sums)))

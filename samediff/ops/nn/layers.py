@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import axis_of, replaced
-from samediff.ops.along import average, centered, ratio, reduction_axes
-from samediff.ops.integers import Integers
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.operands import Operand, common_type, floating, is_flag, is_number, lift
-from samediff.ops.primitives.elementwise import SQRT
-from samediff.ops.primitives.movement import assume, full_like, reshape
+from samediff.ops.nn.operands import fitted
+from samediff.ops.operands import Operand, floating, lift
+from samediff.ops.primitives.movement import reshape
 from samediff.ops.primitives.sources import Training
 from samediff.ops.random import unit_uniform
 
@@ -20,21 +18,20 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
-def per_channel(x: SDVariable, vector: Operand, first: bool) -> SDVariable:
-    """A vector, shaped to broadcast along axis 1 of `x` if `first`, else along its last axis."""
-    shape = x.getShape()
-    axis = axis_of(1 if first else -1, len(shape))
-    values = assume(lift(x.graph, vector, common_type(x, vector)), (shape[axis],))
-    return reshape(values, replaced((1,) * len(shape), [axis], shape[axis]))
-
-
 class Layers(Namespace):
-    """Affine maps, normalisation and dropout."""
+    """Affine maps and dropout."""
 
     @op("biasadd")
     def biasAdd(self, input: SDVariable, bias: SDVariable, nchw: bool = False) -> SDVariable:
-        """`input` plus a vector, along axis 1 if `nchw`, else along the last axis."""
-        return input + per_channel(input, bias, nchw)
+        """`input` plus a vector, along axis 1 if `nchw`, else along the last axis.
+
+        >>> sd.nn.biasAdd([[1.0, 2.0]], [10.0, 20.0]).eval()
+        array([[11., 22.]])
+        """
+        shape = input.getShape()
+        axis = axis_of(1 if nchw else -1, len(shape))
+        spread = replaced((1,) * len(shape), [axis], shape[axis])
+        return input + reshape(fitted(bias, "the bias", (shape[axis],)), spread)
 
     @op("xw_plus_b")
     def linear(self, input: SDVariable, weights: SDVariable, bias: SDVariable) -> SDVariable:
@@ -47,45 +44,17 @@ class Layers(Namespace):
 
     @op("relu_layer")
     def reluLayer(self, input: SDVariable, weights: SDVariable, bias: SDVariable) -> SDVariable:
-        """relu(linear(input, weights, bias))."""
+        """relu(input [..., in] @ weights [in, out] + bias [out])."""
         return self.sd.nn.relu(self.linear(input, weights, bias))
-
-    @op("layer_norm")
-    def layerNorm(
-        self,
-        input: SDVariable,
-        gain: SDVariable,
-        *rest: Operand | Integers | None,
-        bias: Operand | None = None,
-        channelsFirst: bool = False,
-        epsilon: float = 0.0,
-    ) -> SDVariable:
-        """(input - mean) / sqrt(variance + epsilon) * gain + bias, over the axes given, or else the last.
-
-        By position: `input, gain, [bias], [channelsFirst], *dimensions`. The gain and the bias are vectors along
-        axis 1 if `channelsFirst`, else along the last axis. A constant slice gives the bias.
-
-        >>> sd.nn.layerNorm([[1.0, 3.0]], [2.0, 2.0], 1).eval()
-        array([[-2.,  2.]])
-        """
-        others: list[Any] = list(rest)
-        followed = len(others) > 1 and not is_number(others[0])
-        if others and (followed or others[0] is None or common_type(others[0]).is_float):
-            bias = others.pop(0)
-        if others and is_flag(others[0]):
-            channelsFirst = bool(others.pop(0))
-        x = floating(input)
-        axes, _ = reduction_axes(x, others or [-1])
-        deviations = centered(x, axes)
-        spread = SQRT(average(deviations**2, axes) + epsilon)
-        scaled = deviations * ratio(full_like(spread, 1), spread) * per_channel(x, gain, channelsFirst)
-        return scaled if bias is None else scaled + per_channel(x, bias, channelsFirst)
 
     @op("dropout")
     def dropout(self, input: SDVariable, keep: Operand | None = None, *, rate: float | None = None) -> SDVariable:
         """With `training=True`, each element is kept with chance `keep` and divided by that; else it is 0.
 
         `rate=` gives the chance to drop instead. Outside training the op is the identity.
+
+        >>> np.unique(sd.nn.dropout(np.ones(100), 0.5).eval(training=True))
+        array([0., 2.])
         """
         if (keep is None) == (rate is None):
             raise ArgumentError("give either the chance to keep, or rate=, the chance to drop")
@@ -97,4 +66,7 @@ class Layers(Namespace):
         kept = unit_uniform(self.graph, x.getShape(), DataType.FLOAT) < chance
         return self.sd.where(Training().add_to(self.graph), self.sd.where(kept, x * (1 / chance), 0), x)
 
-    dropoutInverted = dropout
+    @op("dropout_inverted")
+    def dropoutInverted(self, input: SDVariable, p: Operand | None = None, *, rate: float | None = None) -> SDVariable:
+        """`dropout`, with `p` as the chance to keep."""
+        return self.dropout(input, p, rate=rate)

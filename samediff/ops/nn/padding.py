@@ -81,9 +81,9 @@ class Padding(Namespace):
         >>> sd.nn.pad([1, 2, 3], [[2, 1]], PadMode.REFLECT).eval()
         array([3, 2, 1, 2, 3, 2])
         """
-        if not isinstance(mode, (Choice, str)):
+        if not isinstance(mode, (PadMode, str)):
             mode, constant = PadMode.CONSTANT, mode
-        mode, widths, rank = PadMode.of(mode), sizes_of(padding), len(input.getShape())  # type: ignore[arg-type]
+        mode, widths, rank = PadMode.of(mode), sizes_of(padding), len(input.getShape())
         if len(widths) != 2 * rank:
             raise ShapeError(
                 f"the padding must have shape ({rank}, 2), two widths for each axis, not {len(widths)} in all"

@@ -1,9 +1,33 @@
 """`sd.rnn`."""
 
-from samediff.ops.namespace import Namespace
+from samediff.ops.rnn.configs import (
+    GRUWeights,
+    LSTMActivations,
+    LSTMConfiguration,
+    LSTMDataFormat,
+    LSTMDirectionMode,
+    LSTMLayerConfig,
+    LSTMLayerWeights,
+    LSTMWeights,
+    RnnDataFormat,
+    SRUWeights,
+)
+from samediff.ops.rnn.gated import GatedUnits
+from samediff.ops.rnn.lstm import LSTM
 
-__all__: list[str] = []
+__all__ = [
+    "GRUWeights",
+    "LSTMActivations",
+    "LSTMConfiguration",
+    "LSTMDataFormat",
+    "LSTMDirectionMode",
+    "LSTMLayerConfig",
+    "LSTMLayerWeights",
+    "LSTMWeights",
+    "RnnDataFormat",
+    "SRUWeights",
+]
 
 
-class SDRNN(Namespace):
-    """The ops of `sd.rnn`."""
+class SDRNN(LSTM, GatedUnits):
+    """Recurrent cells, and the layers that run them over time."""

@@ -1,0 +1,227 @@
+"""Layer, RMS, group and batch normalisation."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+from typing import cast as typed
+
+from samediff.core.errors import ArgumentError, DataTypeError
+from samediff.core.shapes import Requirement, axes_of, axis_of
+from samediff.core.sizes import maximum
+from samediff.core.variable import Variable
+from samediff.ops.along import Axes, average, centered, count, ratio, reduction_axes
+from samediff.ops.integers import Integers, integers_of, one_axis, one_integer
+from samediff.ops.namespace import Namespace, is_name, op
+from samediff.ops.nn.operands import Precision
+from samediff.ops.operands import Operand, common_type, is_flag, is_number
+from samediff.ops.primitives.elementwise import SQRT, STOP_GRADIENT, cast
+from samediff.ops.primitives.movement import full_like, reshape
+from samediff.ops.primitives.sources import Training
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+Method = TypeVar("Method")
+
+
+def _inverse_spread(variance: SDVariable, epsilon: float) -> SDVariable:
+    """1 / sqrt(variance + epsilon), and 0 where that would divide by 0."""
+    if isinstance(epsilon, (int, float)) and not epsilon >= 0:
+        raise ArgumentError(f"epsilon must not be negative, but is {epsilon}")
+    return ratio(full_like(variance, 1), SQRT(variance + epsilon))
+
+
+def _unit_scaled(x: SDVariable, axes: Axes, epsilon: float) -> SDVariable:
+    """`x` divided by its root mean square."""
+    return x * _inverse_spread(average(x**2, axes), epsilon)
+
+
+def _affine(
+    precision: Precision, x: SDVariable, axes: Sequence[int], gain: Operand | None, bias: Operand | None
+) -> SDVariable:
+    """The op's result `x * gain + bias`. Each of the two lies along `axes`, or is left out."""
+    if gain is not None:
+        x = x * precision.along(gain, "the gain", x, axes)
+    return precision.give(x if bias is None else x + precision.along(bias, "the bias", x, axes))
+
+
+def _noting_updates(method: Method) -> Method:
+    """Let `batchNormRunning` note its new statistics in `graph.state_updates`, once the op is added and named."""
+    add = typed("Callable[..., list[SDVariable]]", method)
+    signature = inspect.signature(add)
+
+    @functools.wraps(add)
+    def wrapper(self: Namespace, *args: Any, name: Any = None, **kwargs: Any) -> list[SDVariable]:
+        results = add(self, *args, name=name, **kwargs)
+        given = signature.bind(self, *(args[1:] if args and is_name(args[0]) else args), **kwargs).arguments
+        for old, new in zip((given["runningMean"], given["runningVariance"]), results[1:], strict=True):
+            if isinstance(old, Variable) and old.cell and not old.isPlaceHolder() and not self.graph.region:
+                self.graph.state_updates[self.graph.find(old)] = new
+        return results
+
+    return typed("Method", wrapper)
+
+
+class Normalisation(Namespace):
+    """Each brings slices of its input to unit spread, then applies a gain and a bias."""
+
+    @op("layer_norm")
+    def layerNorm(
+        self,
+        input: SDVariable,
+        gain: SDVariable,
+        *rest: Operand | Integers | None,
+        bias: Operand | None = None,
+        channelsFirst: bool = False,
+        epsilon: float = 0.0,
+    ) -> SDVariable:
+        """(input - mean) / sqrt(variance + epsilon) * gain + bias, over the axes given, or else the last.
+
+        By position: `input, gain, [bias], [channelsFirst], *dimensions`. The gain and the bias are vectors along
+        axis 1 if `channelsFirst`, else along the last axis. A constant slice gives the bias.
+
+        >>> sd.nn.layerNorm([[1.0, 3.0]], [2.0, 2.0], 1).eval()
+        array([[-2.,  2.]])
+        """
+        others: list[Any] = list(rest)
+        followed = len(others) > 1 and not is_number(others[0])
+        if others and (followed or others[0] is None or common_type(others[0]).is_float):
+            bias = others.pop(0)
+        if others and is_flag(others[0]):
+            channelsFirst = bool(others.pop(0))
+        precision = Precision(self.graph, input, gain, bias)
+        x = precision.take(input)
+        axes, _ = reduction_axes(x, others or [-1])
+        channels = axis_of(1 if channelsFirst else -1, len(x.getShape()))
+        return _affine(precision, _unit_scaled(centered(x, axes), axes, epsilon), [channels], gain, bias)
+
+    @op("rms_norm")
+    def rmsNorm(
+        self, input: SDVariable, gain: Operand | None = None, *dimensions: Integers, epsilon: float = 1e-6
+    ) -> SDVariable:
+        """input / sqrt(mean(input ** 2) + epsilon) * gain, over the axes given, or else the last.
+
+        The gain has the sizes of those axes, or is None.
+
+        >>> sd.nn.rmsNorm([[1.0, -7.0]], [5.0, 10.0], epsilon=0).eval()
+        array([[  1., -14.]])
+        """
+        precision = Precision(self.graph, input, gain)
+        x = precision.take(input)
+        axes, _ = reduction_axes(x, dimensions or [-1])
+        return _affine(precision, _unit_scaled(x, axes, epsilon), axes, gain, None)
+
+    @op("group_norm")
+    def groupNorm(
+        self,
+        input: SDVariable,
+        groups: int,
+        gain: Operand | None = None,
+        bias: Operand | None = None,
+        epsilon: float = 1e-5,
+        axis: int = 1,
+    ) -> SDVariable:
+        """(input - mean) / sqrt(variance + epsilon) * gain + bias, within each example and group of channels.
+
+        `input` is [batch, ...] with its channels on `axis`, in `groups` consecutive groups of one size. The gain
+        and the bias are [channels], or None. One channel in each group is instance normalisation.
+
+        >>> sd.nn.groupNorm([[1.0, 3.0, 50.0, 10.0]], 2, epsilon=0).eval()
+        array([[-1.,  1.,  1., -1.]])
+        """
+        precision = Precision(self.graph, input, gain, bias)
+        x, shape, groups = precision.take(input), input.getShape(), one_integer(groups)
+        axis = one_axis(axis, len(shape))
+        if axis == 0:
+            raise ArgumentError("axis 0 is the batch, so it cannot hold the channels")
+        if groups < 1:
+            raise ArgumentError(f"it needs at least one group, not {groups}")
+        members = shape[axis] // groups
+        complaint = f"{{}} channels do not divide into {groups} groups"
+        self.graph.require(Requirement(shape[axis], "==", members * groups, complaint))
+        grouped = reshape(x, (*shape[:axis], groups, members, *shape[axis + 1 :]))
+        axes = tuple(each for each in range(1, len(shape) + 1) if each != axis)
+        standard = _unit_scaled(centered(grouped, axes), axes, epsilon)
+        return _affine(precision, reshape(standard, shape), [axis], gain, bias)
+
+    @op("batchnorm")
+    def batchNorm(
+        self,
+        input: SDVariable,
+        mean: SDVariable,
+        variance: SDVariable,
+        gamma: Operand | None = None,
+        beta: Operand | None = None,
+        epsilon: float = 1e-5,
+        axis: Integers = 1,
+        *moreAxes: Integers,
+    ) -> SDVariable:
+        """gamma * (input - mean) / sqrt(variance + epsilon) + beta, with the statistics given.
+
+        The four parameters are vectors along the channel `axis`. With several axes they have the input's rank,
+        and size 1 on the others. `gamma` and `beta` may be None. `batchNormRunning` estimates the statistics.
+
+        >>> sd.nn.batchNorm([[3.0, 8.0]], [1.0, 2.0], [4.0, 4.0], None, None, 0.0, 1).eval()
+        array([[1., 3.]])
+        """
+        precision = Precision(self.graph, input, mean, variance, gamma, beta)
+        x = precision.take(input)
+        axes = axes_of(integers_of([axis, moreAxes]), len(x.getShape()))
+        if not axes:
+            raise ArgumentError("it needs at least one channel axis")
+        scale = 1 / SQRT(precision.along(variance, "the variance", x, axes) + epsilon)
+        return _affine(precision, (x - precision.along(mean, "the mean", x, axes)) * scale, axes, gamma, beta)
+
+    @_noting_updates
+    @op("batchnorm_running")
+    def batchNormRunning(
+        self,
+        x: SDVariable,
+        runningMean: SDVariable,
+        runningVariance: SDVariable,
+        gamma: Operand | None = None,
+        beta: Operand | None = None,
+        momentum: float = 0.1,
+        epsilon: float = 1e-5,
+        axis: int = 1,
+    ) -> list[SDVariable]:
+        """`[y, newMean, newVariance]`: `batchNorm` by the batch's statistics with `training=True`, else by the running.
+
+        The statistics, `gamma` and `beta` are vectors along the channel `axis`. In training each new statistic is
+        `(1 - momentum) * running + momentum * batch`, with the batch's unbiased variance, as in PyTorch. Outside
+        training, or after an empty batch, it is the running one. No gradient passes into or out of these.
+        The op assigns nothing: give the new statistics to `sd.function` as `updates`.
+
+        >>> mean, variance = sd.var(np.zeros(1)), sd.var(np.ones(1))
+        >>> y, newMean, newVariance = sd.nn.batchNormRunning([[1.0], [3.0]], mean, variance, epsilon=0)
+        >>> sd.function([], y, updates={mean: newMean, variance: newVariance}, training=True)().ravel()
+        array([-1.,  1.])
+        >>> mean.getArr(), variance.getArr()
+        (array([0.2]), array([1.1]))
+        """
+        if isinstance(momentum, (int, float)) and not 0 <= momentum <= 1:
+            raise ArgumentError(f"the momentum lies between 0 and 1; {momentum} does not")
+        if not (runningMean.dataType().is_float and runningVariance.dataType().is_float):
+            raise DataTypeError("the running statistics must be floats")
+        precision, where = Precision(self.graph, x, gamma, beta), self.sd.where
+        x = precision.take(x)
+        channels = [one_axis(axis, len(x.getShape()))]
+        axes = tuple(each for each in range(len(x.getShape())) if each not in channels)
+        mean = STOP_GRADIENT(precision.along(runningMean, "the running mean", x, channels))
+        variance = STOP_GRADIENT(precision.along(runningVariance, "the running variance", x, channels))
+        training, size, deviations = Training().add_to(self.graph), count(x, axes), centered(x, axes)
+        own_variance = average(deviations**2, axes)
+        scale = _inverse_spread(where(training, own_variance, variance), epsilon)
+        y = _affine(precision, where(training, deviations, x - mean) * scale, channels, gamma, beta)
+
+        def updated(running: SDVariable, own: SDVariable) -> SDVariable:
+            moved = Precision(self.graph, running).take(running) * (1 - momentum) + own * momentum
+            new = where(training & (full_like(own, size) > 0), cast(moved, running.dataType()), running)
+            return STOP_GRADIENT(new)
+
+        unbiased = own_variance * size / maximum(size - 1, 1)
+        pairs = (runningMean, average(x, axes)), (runningVariance, unbiased)
+        return [y, *(updated(running, reshape(own, running.getShape())) for running, own in pairs)]

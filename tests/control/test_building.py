@@ -64,10 +64,10 @@ FAULTS = [
     (lambda sd, x: sd.vmap(lambda _, s: s, 1.0), ValueError, "no axis"),
     (lambda sd, x: sd.vmap(lambda _, s: [x[x > s[0]]], x), ValueError, "depends on data"),
     (lambda sd, x: sd.ifCond(x == 0, lambda _: x, lambda _: x), SameDiffError, "compare with eq"),
-    (lambda sd, x: sd.ifCond(x > 0, lambda _: x, lambda _: x), ValueError, "condition"),
-    (lambda sd, x: sd.ifCond(x[0] > 0, lambda _: x, lambda _: x[1:]), ValueError, "result 0 of falseBody"),
-    (lambda sd, x: sd.ifCond(x[0] > 0, lambda _: x, lambda _: [x, x]), SameDiffError, "as many results"),
-    (lambda sd, x: sd.ifCond(x[0] > 0, lambda _: x[x > 0], lambda _: x), ValueError, "depends on data"),
+    (lambda sd, x: sd.ifCond(lambda _: x > 0, lambda _: x, lambda _: x), ValueError, "condition"),
+    (lambda sd, x: sd.ifCond(lambda _: x[0] > 0, lambda _: x, lambda _: x[1:]), ValueError, "result 0 of falseBody"),
+    (lambda sd, x: sd.ifCond(lambda _: x[0] > 0, lambda _: x, lambda _: [x, x]), SameDiffError, "as many results"),
+    (lambda sd, x: sd.ifCond(lambda _: x[0] > 0, lambda _: x[x > 0], lambda _: x), ValueError, "depends on data"),
     (lambda sd, x: sd.customGradient(lambda _, v: v, lambda *_: [], x), SameDiffError, "each of 1 inputs"),
 ]
 
@@ -80,6 +80,18 @@ def test_a_fault_is_found_when_built_names_the_line_and_adds_nothing(build, erro
         build(sd, x)
     assert f"test_building.py:{build.__code__.co_firstlineno}" in str(caught.value)
     assert sd.variables() == [x] and not sd.ops()
+
+
+@pytest.mark.parametrize("method", ["whileLoop", "ifCond", "scan", "vmap", "customGradient"])
+def test_arguments_out_of_order_show_the_usage(method):
+    with pytest.raises(SameDiffError, match=f"{method} takes"):
+        getattr(SameDiff.create(), method)([1.0], yes, [1.0])
+
+
+@pytest.mark.parametrize("method", ["invoke", "loopWithConditions"])
+def test_plain_arguments_in_place_of_params_show_the_usage(method):
+    with pytest.raises(SameDiffError, match=f"{method} takes"):
+        getattr(SameDiff.create(), method)("f", [1.0])
 
 
 def test_a_variable_cannot_leak_from_its_body(sd):

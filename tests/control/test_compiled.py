@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
-from tests.control.helpers import DOUBLE, LONG, close, counting_square, iterate, normal, repeat
+from tests.control.helpers import DOUBLE, LONG, close, counting_square, iterate, normal, repeat, slopes
 
 
 @pytest.fixture
@@ -72,6 +72,32 @@ def test_a_row_of_a_carry_is_updated_in_place(cpu):
     body = inside(f, "loops")
     assert "< 37" in body and not re.search(rf"for .*< (1013|{1013 * 37})", body)
     close(f(np.zeros((1013, 37)))[:, 0], np.arange(1013))
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+@pytest.mark.parametrize("loop", ["scan", "while"])
+def test_the_gradient_keeps_the_rows_that_were_read_and_not_the_whole_carry(sd, loop, checkpoint):
+    table, source = sd.placeHolder("table", DOUBLE, 9, 5), sd.placeHolder("source", LONG, 9)
+
+    def step(rows, row):
+        return sd.scatterUpdate(rows, row, sd.math.sin(rows[source[row]]) * rows[row])
+
+    def reference(rows):
+        rows = rows.copy()
+        for row, earlier in enumerate(sources):
+            rows[row] = np.sin(rows[earlier]) * rows[row]
+        return rows.sum()
+
+    if loop == "scan":
+        (y,), _ = sd.scan(lambda _, c, x: ([step(*c, *x)], []), [table], [np.arange(9)], checkpoint=checkpoint)
+    else:
+        _, y = sd.whileLoop(
+            [0, table], lambda _, v: v[0] < 9, lambda _, v: [v[0] + 1, step(v[1], v[0])], checkpoint=checkpoint
+        )
+    f, sources = sd.function([table, source], sd.gradients(y, table)), [3, 0, 1, 1, 8, 4, 6, 2, 7]
+    close(f(normal(9, 5), sources)[0], slopes(reference, normal(9, 5)))
+    # A checkpoint is a whole carry.
+    assert len(re.findall(r"Item.*DOUBLE \(.+, 9, 5\)", f.explain())) == checkpoint
 
 
 def test_no_python_runs_for_a_step(cpu):

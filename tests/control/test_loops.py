@@ -1,5 +1,6 @@
 """Values and gradients of `whileLoop` and `scan`."""
 
+import functools
 import math
 
 import mpmath
@@ -147,6 +148,24 @@ def test_rows_of_a_carry_are_filled_from_earlier_rows(sd):
     close(values, row**powers)
     close(grad, (powers * row ** (powers - 1)).sum(0))
     assert not zeros.any()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_rows_read_from_a_carry_to_second_order_for_each_example(sd, reverse):
+    tables, sources = sd.placeHolder("tables", DOUBLE, 2, 4, 3), sd.constant(np.array([2, 0, 3, 1]))
+
+    def step(rows, row):
+        return sd.scatterUpdate(rows, row, sd.math.sin(rows[sources[row]] * rows[row, 0]) * rows[row])
+
+    def scanned(_, table):
+        return sd.scan(lambda _, c, x: ([step(*c, *x)], []), table, [np.arange(4)], reverse=reverse)[0]
+
+    unrolled = [functools.reduce(step, range(4)[:: -1 if reverse else 1], tables[k]) for k in range(2)]
+    actual, expected = (
+        sd.function([tables], orders(sd, y, tables, 2))(normal(2, 4, 3))
+        for y in (sd.vmap(scanned, tables)[0], sd.stack(0, unrolled))
+    )
+    close(actual, expected)
 
 
 @both_loops

@@ -50,6 +50,15 @@ def leapfrog_chains(sd: SameDiff, mapped: bool):
     return sd.vmap(chain, starts) if mapped else chain(sd, [starts])
 
 
+def roots_gradient(sd: SameDiff, mapped: bool):
+    xs = noise(sd, 1000) ** 2 + 2
+
+    def root(a):
+        return sd.whileLoop([a], lambda _, r: abs(r[0] ** 2 - a).max() > 1e-5, lambda _, r: [(r[0] + a / r[0]) / 2])
+
+    return sd.gradients(sd.vmap(lambda _, a: root(a[0]), xs)[0] if mapped else root(xs)[0], xs)
+
+
 def long_gradient(sd: SameDiff, checkpoint: bool):
     x = noise(sd, 64)
     (y,), _ = sd.scan(lambda _, c, __: ([c[0] - 1e-5 * c[0] ** 3], []), [x], length=100_000, checkpoint=checkpoint)
@@ -113,6 +122,7 @@ JOBS = [
     ("MLP forward, 1,024 examples", mlp, BATCHING),
     ("Per-example gradients, 256 examples", per_example_gradients, BATCHING),
     ("64 leapfrog chains of 200 steps", leapfrog_chains, BATCHING),
+    ("Gradient of 1,000 Newton loops", roots_gradient, BATCHING),
     ("Gradient of 100,000 steps", long_gradient, {"stored": False, "checkpoint": True}),
     ("Filling a carry by rows", fill_rows, {"2,000 rows": 2000, "20,000 rows": 20_000}),
     ("Gradient of filling a carry", fill_rows_gradient, {"100 rows": 100, "1,000 rows": 1000}),

@@ -5,6 +5,7 @@ import tempfile
 import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from time import perf_counter
 
 import numpy as np
@@ -153,7 +154,9 @@ def rows() -> Iterator[str]:
     for job, build, forms in JOBS:
         first = None
         for form, setting in forms.items():
-            preparation, call, peak = measure(build, setting)
+            # A process of its own, where no memory is left over from the form before.
+            with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+                preparation, call, peak = pool.submit(measure, build, setting).result()
             first = first or call
             yield f"| {job} | {form} | {preparation:.2f} | {call * 1e3:.3f} | {call / first:.2f} | {peak / 1e6:.2f} |"
 

@@ -43,6 +43,7 @@ class Graph:
         self.by_name: dict[str, SDVariable] = {}
         self.names = Names()
         self.marked_losses: list[SDVariable] = []
+        self.state_updates: dict[SDVariable, SDVariable] = {}  # untrained variables, with their next values
         self.measured_sizes: dict[Atom, SDVariable] = {}  # sizes that come from data, with what gives them
         self.outputs: list[SDVariable] | None = None
         self.functions: dict[str, SameDiff] = {}

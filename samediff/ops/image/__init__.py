@@ -1,9 +1,14 @@
 """`sd.image`."""
 
-from samediff.ops.namespace import Namespace
+from samediff.ops.image.colors import Colors
+from samediff.ops.image.regions import Regions
+from samediff.ops.image.resizing import ImageResizeMethod, Resizing
+from samediff.ops.nn.padding import PadMode
 
-__all__: list[str] = []
+__all__ = ["ImageResizeMethod", "Mode"]
+
+Mode = PadMode
 
 
-class SDImage(Namespace):
-    """The ops of `sd.image`."""
+class SDImage(Colors, Regions, Resizing):
+    """Colours, crops and resizing, for images with channels last."""

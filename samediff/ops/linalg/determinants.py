@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from samediff.ops.linalg.matrices import diagonal, guarded, like, square, working
+from samediff.ops.linalg.matrices import diagonal, guarded, square
+from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.primitives.elementwise import CHAIN
 from samediff.ops.primitives.movement import broadcast, reshape

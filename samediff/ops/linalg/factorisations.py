@@ -10,15 +10,14 @@ from samediff.core.sizes import minimum
 from samediff.ops.linalg.matrices import (
     diagonal,
     guarded,
-    like,
     matrix_shape,
     offsets_of,
     split,
     square,
     symmetric,
     triangle,
-    working,
 )
+from samediff.ops.linalg.precision import like, working
 from samediff.ops.linalg.solvers import solved
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.primitives.elementwise import CHAIN, LOG, cast

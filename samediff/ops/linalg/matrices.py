@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from samediff.core.dtypes import DataType, float_type, promote_types
 from samediff.core.errors import ShapeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import Requirement, common_size, shape_text
 from samediff.core.sizes import Dim, Shape, minimum
-from samediff.ops.operands import common_type
-from samediff.ops.primitives.elementwise import cast
+from samediff.ops.linalg.precision import working
 from samediff.ops.primitives.indexed import Check, Gather
 from samediff.ops.primitives.lapack import MatrixError, complaint
 from samediff.ops.primitives.movement import assume, narrow, positions, reshape, transpose
@@ -33,16 +31,6 @@ def square(x: SDVariable) -> SDVariable:
     batch, rows, columns = matrix_shape(x)
     x.graph.require(Requirement(rows, "==", columns, "the matrix must be square, not {} by {}"))
     return assume(x, batch + (common_size([rows, columns]),) * 2)
-
-
-def working(x: SDVariable, *others: SDVariable) -> SDVariable:
-    """`x` in the dtype in which LAPACK takes it with `others`."""
-    return cast(x, promote_types(common_type(x, *others), DataType.FLOAT))
-
-
-def like(result: SDVariable, *inputs: SDVariable) -> SDVariable:
-    """A result in the float type of the inputs that it came from."""
-    return cast(result, float_type(common_type(*inputs)))
 
 
 def over_matrix(kind: str, x: SDVariable) -> SDVariable:

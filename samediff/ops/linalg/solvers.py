@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import Requirement, broadcast_shapes
 from samediff.core.sizes import product
-from samediff.ops.linalg.matrices import guarded, like, matrix_shape, offsets, square, triangle, working
+from samediff.ops.linalg.matrices import guarded, matrix_shape, offsets, square, triangle
+from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import is_number
 from samediff.ops.primitives.elementwise import cast

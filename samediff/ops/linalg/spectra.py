@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from samediff.core.dtypes import DataType
 from samediff.core.errors import NotDefinedError
 from samediff.ops.along import ratio
-from samediff.ops.linalg.matrices import guarded, like, matrix_shape, offsets_of, split, square, symmetric, working
+from samediff.ops.linalg.matrices import guarded, matrix_shape, offsets_of, split, square, symmetric
+from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.primitives.factorisations import Eig, Eigh, Svd
 from samediff.ops.primitives.movement import full

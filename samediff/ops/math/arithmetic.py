@@ -31,22 +31,27 @@ class Arithmetic(Namespace):
 
     @op("add", scalar=scalar.ScalarAdd)
     def add(self, x: Operand, y: Operand) -> SDVariable:
-        """x + y."""
+        """x + y. The operands broadcast and promote, and either may be a number or an array.
+
+        >>> sd.math.add(np.array([[1], [2]]), np.array([10.0, 20.0])).eval()
+        array([[11., 21.],
+               [12., 22.]])
+        """
         return p.ADD(*align_numbers(self.graph, x, y))
 
     @op("subtract", scalar=scalar.ScalarSubtraction)
     def sub(self, x: Operand, y: Operand) -> SDVariable:
-        """x - y."""
+        """x - y, broadcast and promoted as in `add`."""
         return p.SUB(*align_numbers(self.graph, x, y))
 
     @op("reversesubtract", scalar=scalar.ScalarReverseSubtraction)
     def rsub(self, x: Operand, y: Operand) -> SDVariable:
-        """y - x."""
+        """y - x, broadcast and promoted as in `add`."""
         return p.SUB(*align_numbers(self.graph, y, x))
 
     @op("multiply", scalar=scalar.ScalarMultiplication)
     def mul(self, x: Operand, y: Operand) -> SDVariable:
-        """x * y."""
+        """x * y, broadcast and promoted as in `add`."""
         return p.MUL(*align_numbers(self.graph, x, y))
 
     @op("divide", scalar=scalar.ScalarDivision)
@@ -86,27 +91,31 @@ class Arithmetic(Namespace):
 
     @op("Pow", scalar=scalar.Pow)
     def pow(self, x: Operand, y: Operand) -> SDVariable:
-        """x ** y. The gradient for y takes the logarithm of an x that is not positive as 0."""
+        """x ** y. Two integers stay integer. The gradient for y takes the logarithm of an x <= 0 as 0.
+
+        >>> sd.math.pow(np.array([2, 3]), np.array([3, 2])).eval()
+        array([8, 9])
+        """
         return p.POW(*align_numbers(self.graph, x, y))
 
     @op("squaredsubtract")
     def squaredDifference(self, x: Operand, y: Operand) -> SDVariable:
-        """(x - y) ** 2."""
+        """(x - y) ** 2, broadcast and promoted as in `add`."""
         return self.sub(x, y) ** 2
 
     @op("maximum", scalar=scalar.ScalarMax)
     def max(self, x: Operand, y: Operand) -> SDVariable:
-        """The larger of each pair. A tie of two variables splits the gradient."""
+        """The larger of each pair, broadcast; NaN if either is. A tie of two variables splits the gradient."""
         return p.MAX(*align(self.graph, x, y))
 
     @op("minimum", scalar=scalar.ScalarMin)
     def min(self, x: Operand, y: Operand) -> SDVariable:
-        """The smaller of each pair. A tie of two variables splits the gradient."""
+        """The smaller of each pair, broadcast; NaN if either is. A tie of two variables splits the gradient."""
         return p.MIN(*align(self.graph, x, y))
 
     @op("tf_atan2")
     def atan2(self, y: Operand, x: Operand) -> SDVariable:
-        """The angle of the point (x, y). y comes first."""
+        """The angle of the point (x, y), from -pi to pi. y comes first. The gradient at the origin is 0."""
         return p.ATAN2(*align_floats(self.graph, y, x))
 
     @op("and")

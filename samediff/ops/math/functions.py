@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from samediff.ops.classes.scalar import LogX, Step
+from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, OpMethod, named, op
 from samediff.ops.operands import floating
 from samediff.ops.primitives import elementwise as p
@@ -25,6 +26,18 @@ def function(primitive: p.Elementwise, formula: str) -> OpMethod[[SDVariable], S
     return op(primitive.label)(method)
 
 
+def _rational_tanh(x: SDVariable) -> tuple[SDVariable, SDVariable]:
+    """`rationalTanh` and its slope."""
+    where, wide = x.graph.owner.where, working(x)
+    # The function is flat long before the bound, which keeps the fourth power finite.
+    y = p.ABS(wide) * (2 / 3)
+    y = where(y > 1e9, 1e9, y)
+    growth = y + y**2 + y**4 * 1.41645
+    value = growth / (1 + growth) * 1.7159
+    slope = (1 + y * 2 + y**3 * (4 * 1.41645)) * (1.7159 * 2 / 3) / (1 + growth) / (1 + growth)
+    return like(where(wide < 0, -value, value), x), like(slope, x)
+
+
 class Functions(Namespace):
     """The elementary functions take floats only, and are right to 4 ulp."""
 
@@ -33,26 +46,46 @@ class Functions(Namespace):
     exp = function(p.EXP, "e ** x.")
     expm1 = function(p.EXPM1, "e ** x - 1, accurate near 0.")
     log1p = function(p.LOG1P, "ln(1 + x), accurate near 0.")
-    sin = function(p.SIN, "The sine.")
-    cos = function(p.COS, "The cosine.")
-    tan = function(p.TAN, "The tangent.")
-    asin = function(p.ASIN, "The inverse sine.")
-    acos = function(p.ACOS, "The inverse cosine.")
-    atan = function(p.ATAN, "The inverse tangent.")
+    sin = function(p.SIN, "The sine of x radians.")
+    cos = function(p.COS, "The cosine of x radians.")
+    tan = function(p.TAN, "The tangent of x radians.")
+    asin = function(p.ASIN, "The inverse sine, from -pi/2 to pi/2; NaN where |x| > 1.")
+    acos = function(p.ACOS, "The inverse cosine, from 0 to pi; NaN where |x| > 1.")
+    atan = function(p.ATAN, "The inverse tangent, from -pi/2 to pi/2.")
     sinh = function(p.SINH, "The hyperbolic sine.")
     cosh = function(p.COSH, "The hyperbolic cosine.")
     tanh = function(p.TANH, "The hyperbolic tangent.")
     asinh = function(p.ASINH, "The inverse hyperbolic sine.")
-    acosh = function(p.ACOSH, "The inverse hyperbolic cosine.")
-    atanh = function(p.ATANH, "The inverse hyperbolic tangent.")
-    erf = function(p.ERF, "The error function.")
+    acosh = function(p.ACOSH, "The inverse hyperbolic cosine; NaN where x < 1.")
+    atanh = function(p.ATANH, "The inverse hyperbolic tangent; NaN where |x| > 1.")
+    erf = function(p.ERF, "The error function: 2 / sqrt(pi) times the integral of exp(-t ** 2) from 0 to x.")
     erfc = function(p.ERFC, "1 - erf(x), accurate for large x.")
     _log = function(p.LOG, "ln(x).")
 
     @named
     def log(self, x: SDVariable, base: float | None = None) -> SDVariable:
-        """The logarithm: natural, or to a base."""
+        """The logarithm: natural, or to a base. The natural one takes floats only.
+
+        >>> sd.math.log([1.0, 8.0], 2).eval()
+        array([0., 3.])
+        """
         return self._log(x) if base is None else LogX(self.sd, x, base).outputVariable()
+
+    @op("rational_tanh", gradient=lambda grad, y, x: [p.CHAIN(grad, _rational_tanh(x)[1])])
+    def rationalTanh(self, x: SDVariable) -> SDVariable:
+        """A rational form of 1.7159 * tanh(y), with y = 2 * x / 3.
+
+        It is 1.7159 * sign(y) * (1 - 1 / (1 + |y| + y ** 2 + 1.41645 * y ** 4)).
+
+        >>> sd.math.rationalTanh([0.0, 1.5, np.inf]).eval().round(4)
+        array([0.    , 1.3274, 1.7159])
+        """
+        return _rational_tanh(x)[0]
+
+    @op("rectified_tanh")
+    def rectifiedTanh(self, x: SDVariable) -> SDVariable:
+        """max(0, tanh(x)). The gradient at 0 is 0."""
+        return self.sd.nn.relu(p.TANH(x))
 
     @op("sqrt")
     def sqrt(self, x: SDVariable) -> SDVariable:
@@ -81,7 +114,7 @@ class Functions(Namespace):
 
     @op("sign")
     def sign(self, x: SDVariable) -> SDVariable:
-        """-1, 0 or 1. NaN stays NaN."""
+        """-1, 0 or 1, in the dtype of x. NaN stays NaN."""
         negative = -1 if x.dataType().kind in "fi" else 0
         return p.STOP_GRADIENT(self.sd.where(x > 0, 1, self.sd.where(x < 0, negative, x)))
 

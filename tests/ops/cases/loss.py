@@ -1,5 +1,7 @@
 """The rows for `sd.loss`."""
 
+import itertools
+
 import numpy as np
 from scipy import special
 
@@ -13,6 +15,7 @@ from tests.ops.cases.rows import (
     ROW,
     Case,
     Refusal,
+    floats,
     fractions,
     ints,
     positive,
@@ -32,6 +35,27 @@ def _cross_entropy(labels, logits):
 def _squared(label, predictions):
     return (predictions - label) ** 2
 
+
+def _stirling(n):
+    return n * np.log(n) - n + np.log(2 * np.pi * n) / 2
+
+
+def _pairwise(label, predictions):
+    errors = (predictions - label).reshape(len(label), -1)
+    return np.array([2 * np.mean([(a - b) ** 2 for a, b in itertools.combinations(row, 2)]) for row in errors])
+
+
+def _ctc(labels, logits, lengths, durations):
+    """By summing over every path."""
+    losses = []
+    for wanted, chances, length, duration in zip(labels, special.softmax(logits, -1), lengths, durations, strict=True):
+        paths = itertools.product(range(logits.shape[-1]), repeat=duration)
+        spelling = [p for p in paths if [c for c, _ in itertools.groupby(p) if c] == list(wanted[:length])]
+        losses.append(-np.log(sum(chances[range(duration), path].prod() for path in spelling)))
+    return np.array(losses)
+
+
+SPEECH = ints([2, 2], [1, -1], [7, 7]), floats(3, 4, 3), ints(2, 1, 0), ints(4, 3, 2)
 
 ROWS = [
     Case("loss.meanSquaredError", (MATRIX, OTHER), lambda a, b: _squared(a, b).mean()),
@@ -72,6 +96,29 @@ ROWS = [
         lambda logits, labels: _cross_entropy(np.eye(4)[labels], logits),
     ),
     Case("loss.l2Loss", (MATRIX,), lambda x: (x**2).sum() / 2),
+    Case("loss.cosineDistance", (CUBE, fractions(2, 3, 4)), lambda a, b: 1 - (a * b).sum(-1).mean()),
+    Case("loss.cosineDistance", (MATRIX, OTHER, 2.0, 0), lambda a, b: 2 - 2 * (a * b).sum(0).mean()),
+    Case("loss.logPoisson", (LABELS, MATRIX), lambda n, p: (np.exp(p) - n * p).mean()),
+    Case("loss.logPoisson", (LABELS, MATRIX, None, True), lambda n, p: (np.exp(p) - n * p + _stirling(n)).mean()),
+    Case("loss.meanPairwiseSquaredError", (MATRIX, OTHER, WEIGHTS), lambda a, b, w: (w.T * _pairwise(a, b)).mean()),
+    Case(
+        "loss.meanPairwiseSquaredError",
+        (floats(2, 2, 2), fractions(2, 2, 2), None, "NONE"),
+        lambda a, b: _pairwise(a, b)[:, None, None],
+    ),
+    Case("loss.meanPairwiseSquaredError", (ROW, fractions(4)), lambda a, b: 0.0),
+    Case(
+        "loss.weightedCrossEntropyWithLogits",
+        (LABELS, MATRIX, positive(4)),
+        lambda t, x, w: (1 - t) * x + (1 + (w - 1) * t) * np.logaddexp(0, -x),
+    ),
+    Case("loss.ctcLoss", SPEECH, _ctc),
+    Refusal("loss.ctcLoss", (SPEECH[1], SPEECH[0], *SPEECH[2:]), ShapeError, r"labels \[batch, labels\]"),
+    Refusal("loss.ctcLoss", (*SPEECH[:2], ints(2, 1, 1), SPEECH[3]), OutOfRangeError, "label 7", late=True),
+    Refusal("loss.ctcLoss", (SPEECH[0] * 0, *SPEECH[1:]), OutOfRangeError, "label 0 .* from 1 to 2", late=True),
+    Refusal("loss.ctcLoss", (*SPEECH[:3], ints(5, 3, 2)), OutOfRangeError, "logit length 5", late=True),
+    Refusal("loss.sparseSoftmaxCrossEntropy", (ints(0, 3, 1), MATRIX), DataTypeError, "logits come first"),
+    Refusal("loss.sparseSoftmaxCrossEntropy", (COLUMN[:, 0], MATRIX), ShapeError, "logits come first"),
     Refusal("loss.meanSquaredError", (COLUMN[:, 0], COLUMN), ShapeError, "one shape"),
     Refusal("loss.meanSquaredError", (MATRIX, COLUMN), ShapeError, "must be equal"),
     Refusal("loss.meanSquaredError", (MATRIX, OTHER, ROW), ShapeError, "weights"),

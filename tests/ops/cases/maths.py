@@ -1,10 +1,10 @@
 """The rows for `sd.math`."""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from scipy.spatial import distance
 
-from samediff import DataTypeError, ShapeError
+from samediff import ArgumentError, Conditions, DataTypeError, OutOfRangeError, ShapeError
 from tests.ops.cases import formulas as f
 from tests.ops.cases.formulas import along
 from tests.ops.cases.rows import (
@@ -12,6 +12,7 @@ from tests.ops.cases.rows import (
     CUBE,
     DIVISORS,
     FLOAT,
+    LONG,
     MASK,
     MATRIX,
     OTHER,
@@ -29,6 +30,31 @@ from tests.ops.cases.rows import (
 
 POSITIVE, UNIT = positive(3, 4), floats(3, 4, low=-0.9, high=0.9)
 NONZERO = positive(4) * [1, -1, -1, 1]
+AROUND_POLES = np.array([-7.5, -1.375, -0.625, -0.375, 0.375, 1, 1.5, 2, 3.25, 9.75, 40])
+CLASSES, GUESSES = ints(0, 2, 2, 1, 2), ints(0, 1, 2, 3, 1)
+
+
+def _rational_tanh(x):
+    y = 2 * x / 3
+    return 1.7159 * np.sign(y) * (1 - 1 / (1 + abs(y) + y**2 + 1.41645 * y**4))
+
+
+def _confusion(labels, guesses, weights, size):
+    return np.histogram2d(labels, guesses, np.arange(size + 1), weights=weights)[0]
+
+
+def _clipped(x, bound, axis):
+    return x * np.minimum(1, bound / np.linalg.norm(x, axis=axis, keepdims=True))
+
+
+def _list_diff(x, y):
+    kept = [number for number, value in enumerate(x) if not (y == value).any()]
+    return [x[kept], np.int32(kept)]
+
+
+def _rotated(x, count):
+    return (np.uint32(x) << np.uint32(count % 32) | np.uint32(x) >> np.uint32(-count % 32)).astype(np.int32)
+
 
 ARITHMETIC = [
     Case("math.add", (COLUMN, ROW), np.add),
@@ -57,6 +83,10 @@ ARITHMETIC = [
     Case("math.or_", (MASK, ROW_MASK), np.logical_or),
     Case("math.xor", (WHOLE, DIVISORS), np.bitwise_xor),
     Case("math.not_", (MASK,), np.logical_not),
+    Case("math.bitShift", (WHOLE, abs(DIVISORS)), np.left_shift),
+    Case("math.bitShiftRight", (WHOLE, abs(DIVISORS)), np.right_shift),
+    Case("math.bitShiftRotl", (WHOLE, DIVISORS), _rotated),
+    Case("math.bitShiftRotr", (WHOLE, DIVISORS), lambda x, count: _rotated(x, -count)),
     Refusal("math.add", (MATRIX, floats(3)), ShapeError, r"'in0' DOUBLE \(3, 4\).*do not broadcast"),
     Refusal("math.mul", (MATRIX, [1, "a"]), DataTypeError, "real numbers"),
     Refusal("math.and_", (MATRIX, MASK), DataTypeError, "integers or BOOL"),
@@ -87,6 +117,10 @@ FUNCTIONS = [
             ("atanh", UNIT, np.arctanh),
             ("erf", MATRIX, special.erf),
             ("erfc", MATRIX, special.erfc),
+            ("rectifiedTanh", MATRIX, lambda x: np.maximum(0, np.tanh(x))),
+            ("rationalTanh", MATRIX, _rational_tanh),
+            ("lgamma", AROUND_POLES, special.gammaln),
+            ("digamma", AROUND_POLES, special.digamma),
             ("sqrt", POSITIVE, np.sqrt),
             ("rsqrt", POSITIVE, lambda x: 1 / np.sqrt(x)),
             ("square", MATRIX, np.square),
@@ -152,4 +186,59 @@ REDUCTIONS = [
     Refusal("math.logSumExp", (WHOLE,), DataTypeError, "takes floats"),
 ]
 
-ROWS = [*ARITHMETIC, *FUNCTIONS, *REDUCTIONS]
+STATISTICS = [
+    Case("math.moments", (CUBE, [0, -1], True), lambda x: [g(x, (0, 2), keepdims=True) for g in (np.mean, np.var)]),
+    Case("math.moments", (WHOLE,), lambda x: [x.mean(), x.var()], dtype=FLOAT),
+    Case("math.normalizeMoments", (5, ROW, positive(4), 2.0), lambda s, q: [s / 5 + 2, q / 5 - (s / 5) ** 2]),
+    Case("math.standardize", (CUBE, 1), lambda x: stats.zscore(x, 1)),
+    Case("math.clipByNorm", (MATRIX, 2.0, 0), lambda x: _clipped(x, 2, 0)),
+    Case("math.clipByNorm", (MATRIX, 2.0), lambda x: _clipped(x, 2, None)),
+    Case("math.clipByAvgNorm", (MATRIX, 0.6, -1), lambda x: _clipped(x, 2.4, 1)),
+    Case("math.zeroFraction", (WHOLE,), lambda x: 1 / 12, dtype=FLOAT),
+    Case("math.confusionMatrix", (CLASSES, GUESSES), lambda a, b: np.int32(_confusion(a, b, None, 4))),
+    Case("math.confusionMatrix", (CLASSES, GUESSES, floats(5), 5), lambda a, b, w: _confusion(a, b, w, 5)),
+    Case("math.confusionMatrix", (ints(), ints(), LONG), lambda a, b: np.zeros((0, 0), np.int64)),
+    Refusal("math.confusionMatrix", (CLASSES, GUESSES, 3), OutOfRangeError, "index 3", late=True),
+    Refusal("math.confusionMatrix", (-CLASSES, GUESSES), OutOfRangeError, "index -2", late=True),
+    Refusal("math.confusionMatrix", (CLASSES, GUESSES, 4, 4), ArgumentError, "numClasses is given twice"),
+    Refusal("math.confusionMatrix", (ROW, ROW), DataTypeError, "integers"),
+]
+
+SEARCHING = [
+    Case("math.iamax", (CUBE, True, 1), lambda x: abs(x).argmax(1, keepdims=True)),
+    Case("math.iamax", (ints(127, -128, dtype=np.int8),), lambda x: np.int64(1)),
+    Case("math.iamin", (CUBE, 1, 2), lambda x: abs(x).reshape(2, -1).argmin(1)),
+    Case("math.iamin", (ints(200, 3, 9, dtype=np.uint8), 0), np.argmin),
+    Case("math.firstIndex", (WHOLE, Conditions.greaterThan(3), 0), lambda x: np.int64([0, 1, 1, -1])),
+    Case("math.firstIndex", (np.zeros((2, 0)), Conditions.isNan(), 1), lambda x: np.int64([-1, -1])),
+    Case("math.lastIndex", (WHOLE, Conditions.greaterThan(3), 0), lambda x: np.int64([0, 2, 1, -1])),
+    Case("math.lastIndex", (WHOLE, Conditions.lessThan(0), True, 0, 1), lambda x: np.int64([[10]])),
+    Case("math.isMax", (ints([1, 7], [7, 2]),), lambda x: np.array([[False, True], [False, False]])),
+    Case("math.isMax", (np.zeros(0),), lambda x: x > 0),
+    *(
+        Case(f"math.{name}", (x,), lambda x, ordered=ordered: ordered(x.ravel()[:-1], x.ravel()[1:]).all())
+        for name, ordered in [("isNonDecreasing", np.less_equal), ("isStrictlyIncreasing", np.less)]
+        for x in (ints([1, 2], [2, 3]), np.sort(ROW), SPECIAL, ints())
+    ),
+    Case("math.listDiff", (WHOLE.ravel(), ints(9, 0, 11, -7, 9, 1)), _list_diff),
+    Case("math.listDiff", (ROW, ints()), _list_diff),
+    Case("math.listDiff", (CLASSES, CLASSES), _list_diff),
+    Refusal("math.firstIndex", (WHOLE, 3, 0), ArgumentError, "expected a condition"),
+    Refusal("math.listDiff", (MATRIX, ROW), ShapeError, "vectors"),
+]
+
+COMBINING = [
+    Case("math.mergeAdd", (MATRIX, OTHER, WHOLE), lambda *x: sum(x)),
+    Case("math.mergeAvg", (MATRIX, OTHER), lambda *x: np.mean(x, 0)),
+    Case("math.mergeMax", (MATRIX, OTHER, POSITIVE), lambda *x: np.max(x, 0)),
+    Case("math.mergeMax", (SPECIAL, SPECIAL[::-1]), np.maximum),
+    Case("math.mergeMaxIndex", (WHOLE, abs(WHOLE), -WHOLE), lambda *x: np.int32(np.argmax(x, 0))),
+    Case("math.meshgrid", ([[1, 2], [3, 4, 5], [6]],), lambda: [*np.meshgrid(ints(1, 2), ints(3, 4, 5), ints(6))]),
+    Case("math.embeddingLookup", (MATRIX, ints([2, 0], [2, 2]), "DIV"), lambda x, rows: x[rows]),
+    Refusal("math.mergeAdd", (MATRIX, COLUMN), ShapeError, "must be equal"),
+    Refusal("math.mergeMax", (), ArgumentError, "at least one"),
+    Refusal("math.meshgrid", (ROW, ROW), ArgumentError, "one list"),
+    Refusal("math.embeddingLookup", (MATRIX, ints(3)), OutOfRangeError, "index 3", late=True),
+]
+
+ROWS = [*ARITHMETIC, *FUNCTIONS, *REDUCTIONS, *STATISTICS, *SEARCHING, *COMBINING]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from samediff.ops.bitwise import SDBitwise
 from samediff.ops.classes import scalar
-from samediff.ops.namespace import Namespace, op
+from samediff.ops.namespace import Namespace, OpMethod, op
 from samediff.ops.operands import Operand, align, align_floats, align_numbers
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
+
+    _Binary = OpMethod[[Operand, Operand], SDVariable]
 
 
 def _floor_divmod(x: SDVariable, y: SDVariable) -> tuple[SDVariable, SDVariable]:
@@ -28,6 +31,11 @@ def _floor_divmod(x: SDVariable, y: SDVariable) -> tuple[SDVariable, SDVariable]
 
 class Arithmetic(Namespace):
     """The ops behind Python's operators."""
+
+    bitShift: _Binary = vars(SDBitwise)["bitShift"]
+    bitShiftRight: _Binary = vars(SDBitwise)["bitShiftRight"]
+    bitShiftRotl: _Binary = vars(SDBitwise)["bitRotl"]
+    bitShiftRotr: _Binary = vars(SDBitwise)["bitRotr"]
 
     @op("add", scalar=scalar.ScalarAdd)
     def add(self, x: Operand, y: Operand) -> SDVariable:

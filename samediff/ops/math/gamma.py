@@ -74,7 +74,7 @@ def _digamma_of_positive(x: SDVariable) -> SDVariable:
     # digamma(z) = ln(z) - rest(1 / z), asymptotically.
     rest = Polynomial([0, 0.5, *(each for k, b in series for each in (b / k, 0))])
     divided = (rest - rest(at_root)) // Polynomial([-at_root, 1])
-    value = LOG1P(distance * at_root) + distance * inverse * polynomial(inverse, list(divided.coef * at_root))
+    value = LOG1P(distance * at_root) + distance * inverse * polynomial(inverse, list((divided * at_root).coef))
     for step in reversed(range(start)):
         value += distance * (1 / (root + step)) / (x + step if step else x)
     return x.graph.owner.where(x.eq(math.inf), x, value)

@@ -81,7 +81,7 @@ class Svd(PerMatrix):
             return self._ordered(svd(matrices[0], self.full, self.vectors, lapack_driver="gesvd"))
 
     def many(self, *stacks: Any) -> Sequence[Any]:
-        return self._ordered(np.linalg.svd(stacks[0], self.full, self.vectors))
+        return self._ordered(np.linalg.svd(stacks[0], self.full) if self.vectors else np.linalg.svdvals(stacks[0]))
 
     def _ordered(self, found: Any) -> Sequence[Any]:
         return [found[1], found[0], found[2].mT] if self.vectors else [found]

@@ -24,17 +24,18 @@ RANDOM_KEY = LongShapeDescriptor((), DataType.UINT64)
 
 
 def expand(
-    fed: Sequence[SDVariable], outputs: Sequence[SDVariable], training: bool
+    state: Sequence[SDVariable], fed: Sequence[SDVariable], outputs: Sequence[SDVariable], training: bool
 ) -> tuple[Program, list[SDVariable | None]]:
     """The program for `outputs`, and what each of its inputs is.
 
-    The inputs are `fed`, then the stored variables and placeholders that it reads; None is the random key.
+    The inputs are `state`, `fed`, then the other stored variables and placeholders that it reads. None is the
+    random key.
     """
-    expansion = _Expansion(fed, training, {})
-    values = dict(zip(fed, expansion.builder.inputs, strict=True))
+    expansion = _Expansion([*state, *fed], training, {})
+    values = dict(zip([*state, *fed], expansion.builder.inputs, strict=True))
     expansion.run(ops_behind(outputs, values), values, top=True)
     program = expansion.builder.finish([expansion.value_of(output, values) for output in outputs])
-    return program, [*fed, *expansion.sources]
+    return program, [*state, *fed, *expansion.sources]
 
 
 class _Expansion:

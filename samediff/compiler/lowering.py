@@ -28,6 +28,7 @@ from samediff.compiler.statements import (
     Scope,
     Sizing,
     Statement,
+    Step,
     box,
 )
 from samediff.compiler.stores import Stores, axes_in
@@ -49,10 +50,18 @@ class Lowered(NamedTuple):
     outputs: list[Buffer]
 
 
-def lower(program: Program) -> Lowered:
-    """The statements of a program, in an order in which they can run."""
-    inputs, outputs = ([_argument(node) for node in nodes] for nodes in (program.inputs, program.outputs))
-    return Lowered(inputs, _Lowering(Scope(program, frozenset()), inputs, outputs).statements, outputs)
+def lower(program: Program, state: int) -> Lowered:
+    """The statements of a program, in an order in which they can run.
+
+    The first `state` outputs are written over the first inputs, and only once nothing can fail any more.
+    """
+    inputs = [_argument(node) for node in program.inputs]
+    outputs = [_argument(node) for node in program.outputs[state:]]
+    statements = _Lowering(Scope(program, frozenset()), inputs, inputs[:state] + outputs, state, whole=True).statements
+    for step in statements:
+        if isinstance(step, Step):
+            step.precedes = inputs[:state]
+    return Lowered(inputs, statements, outputs)
 
 
 def _argument(node: Node) -> Buffer:
@@ -60,12 +69,14 @@ def _argument(node: Node) -> Buffer:
 
 
 class _Lowering(Stores):
-    """In the body of a loop, the first `carries` inputs are also the first outputs."""
+    """The first `carries` inputs are also the first outputs. With `whole`, they change after the last step."""
 
-    def __init__(self, scope: Scope, inputs: Sequence[Buffer], outputs: Sequence[Buffer], carries: int = 0) -> None:
+    def __init__(
+        self, scope: Scope, inputs: Sequence[Buffer], outputs: Sequence[Buffer], carries: int = 0, whole: bool = False
+    ) -> None:
         program = scope.program
         super().__init__(dict(zip(program.inputs, inputs, strict=True)))
-        self.scope, self.placement = scope, Placement(program, carries)
+        self.scope, self.placement = scope, Placement(program, carries, whole)
         self._items = program.items()
         self._homes: dict[Node, Buffer] = {}
         results = list(zip(program.outputs, outputs, strict=True))

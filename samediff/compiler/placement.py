@@ -53,10 +53,10 @@ class _Tree(NamedTuple):
 class Placement:
     """`stored` holds the nodes with a buffer; `overwritten` maps a node to another, whose buffer it takes.
 
-    The first `carries` inputs of the program belong to its loop, and so may be overwritten too.
+    The first `carries` inputs may be overwritten too; with `whole`, only after the last node that could fail.
     """
 
-    def __init__(self, program: Program, carries: int) -> None:
+    def __init__(self, program: Program, carries: int, whole: bool) -> None:
         self.stored: set[Node] = {*program.inputs, *map(storage_of, program.outputs)}
         readers: Counter[Node] = Counter()
         for node in program.nodes:
@@ -67,7 +67,7 @@ class Placement:
         self._trees: dict[Node, _Tree] = {}
         for node in program.nodes:
             self._place(node, readers[node])
-        self.overwritten = self._find_overwrites(program, set(program.inputs[:carries]))
+        self.overwritten = self._find_overwrites(program, set(program.inputs[:carries]), whole)
 
     def _tree(self, node: Node) -> _Tree:
         return _Tree(loads=frozenset([node])) if storage_of(node) in self.stored else self._trees[node]
@@ -102,7 +102,7 @@ class Placement:
         if tree.work > affordable or tree.depth > _DEEPEST:
             self.stored.add(storage_of(node))
 
-    def _find_overwrites(self, program: Program, carries: set[Node]) -> dict[Node, Node]:
+    def _find_overwrites(self, program: Program, carries: set[Node], whole: bool) -> dict[Node, Node]:
         positions = {node: position for position, node in enumerate(program.nodes)}
         last_read = {storage_of(node): len(program.nodes) for node in program.outputs}
         for node, position in reversed(positions.items()):
@@ -111,10 +111,11 @@ class Placement:
             when = max(position, last_read.get(node, 0)) if passive else position
             for each in node.inputs:
                 last_read[each] = max(last_read.get(each, 0), when)
+        settled = max((at for node, at in positions.items() if whole and is_library(node)), default=-1)
         found = {}
         for node in program.nodes:
             writer, base = _starts_from(node)
-            owned = base in self.stored and (base.inputs or base in carries)
+            owned = base in self.stored and (base.inputs or (base in carries and positions[writer or node] > settled))
             if writer and node in self.stored and owned and last_read[base] == positions[writer]:
                 found[node] = base
         return found

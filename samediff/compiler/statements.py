@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -97,10 +97,6 @@ class Store:
         """Roughly the instructions for one index."""
         return 1 + sum(cost_of(each.op) for each in self.expressions)
 
-    def copies(self) -> bool:
-        """Whether the statement copies elements to the same positions of another buffer, and does nothing else."""
-        return self.value.op == "load" and not self.reduced and self.value.detail[1:] == self.target[1:]
-
     def sizes(self) -> set[Dim]:
         """All the index arithmetic in the statement."""
         return {self.target.position, *sizes_in(self.expressions)}
@@ -137,11 +133,12 @@ class Step:
 
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
+    precedes: Sequence[Buffer] = field(default=(), kw_only=True)  # buffers that no later store may change before it
 
     @property
     def reads(self) -> list[Access]:
         """The inputs, as accesses."""
-        return [Access(buffer, 0) for buffer in self.inputs]
+        return [Access(buffer, 0) for buffer in (*self.inputs, *self.precedes)]
 
     @property
     def writes(self) -> list[Access]:

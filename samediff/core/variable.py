@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from samediff.core.dtypes import Array, DataType
 from samediff.core.enums import VariableType
 from samediff.core.errors import GraphError
+from samediff.core.memory import ALONE, references, stored_copy
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Shape
 
@@ -22,14 +23,37 @@ if TYPE_CHECKING:
 class Cell:
     """Holds a stored array. A graph and its gradient graph share their cells.
 
-    Whoever has taken the array out sees it unchanged ever after: a new value is a new array.
+    Whoever has taken the array out sees it unchanged ever after: an update first calls `unshare`.
     """
 
     __slots__ = ("array", "pinned")
+    loans: ClassVar[list[int]] = [0]  # counts the times that any cell's array was handed out to be kept
 
     def __init__(self, array: Array) -> None:
         self.array = array
         self.pinned = False  # whether an op took its axes or sizes from this value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.array, self.pinned)
+
+    def view(self) -> Array:
+        """The array, read-only."""
+        Cell.loans[0] += 1
+        view = self.array.view()
+        view.flags.writeable = False
+        return view
+
+    def unshare(self) -> None:
+        """Make the array safe to write over, by copying it if anything else can see it."""
+        if references([self.array], 0) > ALONE + 1:
+            self.array = stored_copy(self.array)
+
+
+def _restored(array: Array, pinned: bool) -> Cell:
+    # An unpickled array may be read-only, and need not be aligned.
+    cell = Cell(stored_copy(array))
+    cell.pinned = pinned
+    return cell
 
 
 class Variable:

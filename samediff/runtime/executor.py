@@ -28,10 +28,8 @@ class _Step(NamedTuple):
 class Executor:
     """A program as a list of steps over numbered values, each freed after its last use."""
 
-    overwrites: Mapping[int, int] = {}
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, state: int = 0) -> None:
+        self.program, self._state = program, state
         self._start: list[Any] = [None] * (max((n.number for n in program.inputs + program.nodes), default=0) + 1)
         self._steps: list[_Step] = []
         needed = set(program.outputs)
@@ -57,11 +55,11 @@ class Executor:
         """This backend runs the program as it is."""
         return {}
 
-    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+    def repeat(self, arrays: Sequence[Any]) -> list[Array] | None:
         """There is no short cut for arrays that have not been checked."""
         return None
 
-    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> list[Array]:
         """The outputs, each an array of its own."""
         with np.errstate(all="ignore"):
             values = self.evaluate(arrays, dict(sizes))
@@ -71,7 +69,9 @@ class Executor:
             fresh = type(value) is np.ndarray and value.base is None and id(value) not in seen
             results.append(np.asarray(value, order="C") if fresh else np.array(value, order="C"))
             seen.add(id(value))
-        return results
+        # In one call into C, so that Ctrl-C cannot come between two of them.
+        list(map(np.copyto, arrays, results[: self._state]))
+        return results[self._state :]
 
     def evaluate(self, arrays: Sequence[Any], sizes: dict[Atom, int]) -> list[Any]:
         """The outputs, which may be views of the inputs and of each other."""

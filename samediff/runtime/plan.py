@@ -14,7 +14,7 @@ from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
 from samediff.core.graph import Graph
-from samediff.core.memory import ALONE, paused_collector, references
+from samediff.core.memory import paused_collector
 from samediff.core.sizes import Atom
 from samediff.core.variable import Cell
 from samediff.runtime.executor import Executor
@@ -25,34 +25,29 @@ if TYPE_CHECKING:
 
 
 class Executable(Protocol):
-    """What a backend makes of a program. `into` gives arrays to hold some outputs, by position."""
+    """What a backend makes of a program and a number, `state`.
 
-    @property
-    def overwrites(self) -> Mapping[int, int]:
-        """The outputs that may be written over an input, with that input."""
+    A run writes the first `state` outputs into the first input arrays, all or none, and returns the others.
+    """
 
-    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
-        """The outputs, if `arrays` need no checking because they are just like those of the last run."""
+    def repeat(self, arrays: Sequence[Any]) -> list[Array] | None:
+        """Run, if `arrays` need no checking because they are just like those of the last run."""
 
-    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
-        """The outputs for checked arrays."""
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> list[Array]:
+        """Run on checked arrays."""
 
     def stages(self) -> Mapping[str, Callable[[], str]]:
         """What the backend made of the program, as text, by the name of the stage."""
 
 
-def _cpu(program: Program, updates: Mapping[int, int]) -> Executable:
-    from samediff.compiler.cpu.executable import (
-        NativeExecutable,  # loading LLVM takes longer than all the rest
-    )
+def _cpu(program: Program, state: int) -> Executable:
+    # Loading LLVM takes longer than importing all the rest.
+    from samediff.compiler.cpu.executable import NativeExecutable
 
-    return NativeExecutable(program, updates)
+    return NativeExecutable(program, state)
 
 
-BACKENDS: dict[str, Callable[[Program, Mapping[int, int]], Executable]] = {
-    "cpu": _cpu,
-    "numpy": lambda program, updates: Executor(program),
-}
+BACKENDS: dict[str, Callable[[Program, int], Executable]] = {"cpu": _cpu, "numpy": Executor}
 
 
 class Plan:
@@ -71,9 +66,10 @@ class Plan:
         if len(set(fed)) < len(fed):
             raise GraphError(f"{next(v for v in fed if fed.count(v) > 1).label!r} is fed twice")
         self.graph, self.edits = graph, graph.edits
-        self._fed, self._results = len(fed), len(outputs)
-        program, sources = expand(fed, [*outputs, *updates.values()], training)
-        missing = [repr(each.label) for each in sources[len(fed) :] if each is not None and not each.cell]
+        self._fed = range(len(updates), len(updates) + len(fed))
+        program, sources = expand([*updates], fed, [*updates.values(), *outputs], training)
+        read = sources[self._fed.stop :]
+        missing = [repr(each.label) for each in read if each is not None and not each.cell]
         if missing:
             raise UnknownNameError(
                 f"the result needs a value for {', '.join(missing)}; add it to the feed, or to the function's inputs"
@@ -84,16 +80,13 @@ class Plan:
         # A checked plan draws the same numbers each time, so that its differences mean something.
         self._key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
         self._draws = None in sources and not in_double
-        self._cells = [
-            source.cell if source is not None and source.cell else self._key for source in sources[len(fed) :]
-        ]
+        self._cells = [source.cell if source is not None and source.cell else self._key for source in read]
         self._targets = [target.cell for target in updates if target.cell]
         for each in PASSES:
             program = each(program)
         self.program = program
-        positions = {source: position for position, source in enumerate(sources) if position >= len(fed)}
-        pairs = {len(outputs) + i: positions[target] for i, target in enumerate(updates) if target in positions}
-        self.executable = BACKENDS[graph.owner.backend](program, pairs)
+        self.executable = BACKENDS[graph.owner.backend](program, len(updates))
+        self._loans = -1  # as they stood when the targets were last seen to be the cells' alone
         self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
 
     def _require_sizes(self, program: Program) -> None:
@@ -113,36 +106,33 @@ class Plan:
         if self._targets or self._draws:
             return self._call_with_state(feeds)
         with self.graph.lock:
+            Cell.loans[0] += 1
             arrays = [*feeds, *[cell.array for cell in self._cells]]
-        results = self.executable.repeat(arrays, None)
-        return self._check_and_run(arrays, None) if results is None else results
+        results = self.executable.repeat(arrays)
+        return self._check_and_run(arrays) if results is None else results
 
     def _call_with_state(self, feeds: Iterable[Any]) -> list[Array]:
         # With the lock held throughout, no thread reads an array that is being written over, or reuses a key.
         with self.graph.lock:
-            randomness = self.graph.randomness
+            if self._loans != Cell.loans[0]:
+                self._loans = Cell.loans[0]
+                for cell in self._targets:
+                    cell.unshare()
             if self._draws:
-                self._key.array = randomness.key()
-            arrays = [*feeds, *[cell.array for cell in self._cells]]
-            self._count(arrays)
-            # The cell is the one other holder.
-            unseen = [pair for pair in self.executable.overwrites.items() if references(arrays, pair[1]) == ALONE + 1]
-            into = {output: arrays[source] for output, source in unseen}
-            results = self.executable.repeat(arrays, into)
-            results = self._check_and_run(arrays, into) if results is None else results
-            for cell, array in zip(self._targets, results[self._results :], strict=True):
-                cell.array = array
-            randomness.calls += self._draws
-        return results[: self._results]
+                self._key.array = self.graph.randomness.key()
+            arrays = [*[cell.array for cell in self._targets], *feeds, *[cell.array for cell in self._cells]]
+            results = self.executable.repeat(arrays)
+            results = self._check_and_run(arrays) if results is None else results
+            self.graph.randomness.calls += self._draws
+        return results
 
-    def _count(self, values: Sequence[Any]) -> None:
+    def _check_and_run(self, values: Sequence[Any]) -> list[Array]:
         if len(values) != len(self._slots):
-            names = ", ".join(slot.name for slot in self._slots[: self._fed])
-            given = len(values) - len(self._cells)
-            raise ArgumentError(f"the function takes {self._fed} arrays by position ({names}), but was given {given}")
-
-    def _check_and_run(self, values: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array]:
-        self._count(values)
+            names = ", ".join(self._slots[position].name for position in self._fed)
+            given = len(values) - len(self._slots) + len(self._fed)
+            raise ArgumentError(
+                f"the function takes {len(self._fed)} arrays by position ({names}), but was given {given}"
+            )
         arrays = [slot.conform(value) for slot, value in zip(self._slots, values, strict=True)]
         shapes = tuple([array.shape for array in arrays])
         sizes = self._sizes.get(shapes)
@@ -152,4 +142,4 @@ class Plan:
             if len(self._sizes) >= 256:
                 self._sizes.clear()
             self._sizes[shapes] = sizes
-        return self.executable.run(arrays, sizes, into)
+        return self.executable.run(arrays, sizes)

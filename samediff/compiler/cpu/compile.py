@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from samediff.compiler.control import measured_within
 from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.driver import Driver
-from samediff.compiler.cpu.inplace import overwritable
 from samediff.compiler.cpu.layout import Layout, Room
 from samediff.compiler.cpu.printing import schedule_text
 from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of, schedule, work_of
@@ -23,15 +22,14 @@ from samediff.core.sizes import unknowns
 class Compiled:
     """A program as LLVM IR, with all that a frame needs to know to run it."""
 
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, program: Program, target: Target, state: int = 0) -> None:
         self.program, self.target = program, target
-        self.inputs, statements, self.outputs = lower(program)
+        self.inputs, statements, self.outputs = lower(program, state)
+        self.results = program.outputs[state:]
         self.scope = Scope(program, program.measured)  # at the end of the run
         self.measured = measured_within(program)
         # An output whose size is found in mid-run cannot be allocated before the call, so it is copied out after.
-        self.late = [
-            n for n, node in enumerate(program.outputs) if any(unknowns(x) & self.measured for x in node.shape)
-        ]
+        self.late = [n for n, node in enumerate(self.results) if any(unknowns(x) & self.measured for x in node.shape)]
         self.steps = schedule(statements, target)
         late = [self.outputs[number] for number in self.late]
         for buffer in late:
@@ -47,11 +45,6 @@ class Compiled:
         for keys in (late, self.measured, map(Room, self.measured)):
             for key in keys:
                 self.layout.word(key)
-
-    def overwrites(self, updates: Mapping[int, int]) -> dict[int, int]:
-        """Those of the (output, input) pairs that can be one array."""
-        pairs = {new: (self.outputs[new], self.inputs[old]) for new, old in updates.items()}
-        return {new: updates[new] for new in overwritable(self.steps, pairs)} if pairs and not self.late else {}
 
     def loops(self) -> str:
         """The schedule as text."""

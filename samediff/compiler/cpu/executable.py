@@ -16,12 +16,11 @@ from samediff.core.sizes import Atom
 class NativeExecutable:
     """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
 
-    def __init__(self, program: Program, updates: Mapping[int, int]) -> None:
-        self._compiled = compiled = Compiled(program, target.host())
+    def __init__(self, program: Program, state: int) -> None:
+        self._compiled = compiled = Compiled(program, target.host(), state)
         self._library = jit.load(compiled.text, compiled.target)
         self._threads = pool.thread_count()
         self._frames: list[Frame] = []
-        self.overwrites = compiled.overwrites(updates)
         if compiled.threaded:
             pool.start(self._threads)
 
@@ -30,33 +29,30 @@ class NativeExecutable:
         compiled = self._compiled
         return {"loops": compiled.loops, "llvm": lambda: compiled.text, "assembly": compiled.assembly}
 
-    def repeat(self, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
+    def repeat(self, arrays: Sequence[Any]) -> list[Array] | None:
         """The outputs, if the arrays are just like those of the last run. Native code checks that."""
         try:
             frame = self._frames.pop()
         except IndexError:
             return None
-        results = self._enter(frame, arrays, into)
+        results = self._enter(frame, arrays)
         self._frames.append(frame)
         return results
 
-    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int], into: Mapping[int, Array] | None) -> list[Array]:
+    def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> list[Array]:
         """The outputs for checked arrays."""
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = Frame(self._compiled, self._library["main"], self._threads, self.overwrites)
+            frame = Frame(self._compiled, self._library["main"], self._threads)
         frame.prepare(arrays, sizes)
-        results = self._enter(frame, arrays, into)
+        results = self._enter(frame, arrays)
         assert results is not None
         self._frames.append(frame)
         return results
 
-    def _enter(self, frame: Frame, arrays: Sequence[Any], into: Mapping[int, Array] | None) -> list[Array] | None:
-        if into:
-            results = [into[number] if number in into else make() for number, make in enumerate(frame.makers)]
-        else:
-            results = [make() for make in frame.makers]
+    def _enter(self, frame: Frame, arrays: Sequence[Any]) -> list[Array] | None:
+        results = [make() for make in frame.makers]
         if not frame.enter(*arrays, *results):
             return None
         if self._compiled.late:

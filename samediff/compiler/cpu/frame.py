@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +60,8 @@ class _Sized(NamedTuple):
 class Frame:
     """`enter(*inputs, *outputs)` runs the plan. One thread at a time uses a frame."""
 
-    def __init__(self, compiled: Compiled, main: int, threads: int, kept: Collection[int]) -> None:
-        self._compiled, self._threads, self._kept = compiled, threads, kept
+    def __init__(self, compiled: Compiled, main: int, threads: int) -> None:
+        self._compiled, self._threads = compiled, threads
         self._places = places = compiled.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
         self._callback = self._call_back
@@ -128,24 +128,16 @@ class Frame:
             self._arena = aligned_empty((total,), _BYTE)
         base = self._arena.ctypes.data
         words[[place for place, _ in starts]] = [base + start for _, start in starts]
-        outputs = enumerate(compiled.program.outputs)
-        makers = [
-            self._maker(n, _shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late
-        ]
+        outputs = enumerate(compiled.results)
+        makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late]
         return _Sized(words, sizes, makers, (expected, self._arena, [array.dtype for array in arrays]))
-
-    def _maker(self, number: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
-        if math.prod(shape) * dtype.itemsize < LARGE:
-            return functools.partial(np.empty, shape, dtype)
-        # An array that the graph keeps can be overwritten only if it is not on the list for recycling too.
-        return functools.partial(aligned_empty if number in self._kept else recycled_empty, shape, dtype)
 
     def add_late_outputs(self, results: list[Array]) -> None:
         """Put in the outputs whose sizes were found in mid-run."""
         compiled = self._compiled
         sizes = self._sizes_in(compiled.scope)
         for number in compiled.late:
-            shape = _shape(compiled.program.outputs[number], sizes)
+            shape = _shape(compiled.results[number], sizes)
             results.insert(number, self._view(compiled.outputs[number], sizes).reshape(shape).copy())
 
     def _sizes_in(self, scope: Scope) -> dict[Atom, int]:
@@ -193,6 +185,10 @@ class Frame:
                 self._late_memory[buffer] = aligned_empty((max(needed, 0),), _BYTE)
                 self._words[self._places[buffer]] = self._late_memory[buffer].ctypes.data
         self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
+
+
+def _maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    return functools.partial(np.empty if math.prod(shape) * dtype.itemsize < LARGE else recycled_empty, shape, dtype)
 
 
 def _shape(node: Node, sizes: Mapping[Atom, int]) -> tuple[int, ...]:

@@ -35,13 +35,6 @@ class NestWriter(Lanes):
 
     def write(self) -> None:
         """Write the body of the function."""
-        function, store = self.function, self.nest.stores[0]
-        if len(self.nest.stores) == 1 and store.copies() and store.reads[0].buffer.role == "argument":
-            # A variable that is updated in place is its own copy.
-            with function.when(
-                function.compare("eq", *(function.base(a.buffer) for a in (store.target, *store.reads)))
-            ):
-                function.leave()
         self._open([axis for axis in self.loops.spans if axis not in self.reduced], [Point({})], [], self._results)
 
     def _open(self, axes: Sequence[Atom], points: list[Point], carried: list[Value], body: Body) -> list[Value]:

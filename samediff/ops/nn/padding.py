@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from samediff.core.dtypes import DataType
 from samediff.core.enums import Choice
 from samediff.core.errors import ShapeError
-from samediff.core.shapes import Requirement
+from samediff.core.shapes import Requirement, replaced
 from samediff.core.sizes import Dim, maximum, minimum, never_negative
 from samediff.ops.integers import Integers, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, bound_for, common_type, is_number, lift
 from samediff.ops.primitives.indexed import Gather
-from samediff.ops.primitives.movement import Concat, Update, broadcast, narrow, transpose
+from samediff.ops.primitives.movement import Concat, broadcast, narrow, reshape, transpose
 from samediff.ops.primitives.sources import Iota
 
 if TYPE_CHECKING:
@@ -55,9 +55,12 @@ def _framed(x: SDVariable, befores: Sequence[Dim], afters: Sequence[Dim], consta
     value = lift(x.graph, constant, dtype)
     if any(size != 1 for size in value.getShape()):
         raise ShapeError(f"the constant must be one number, not {value.descriptor}")
-    shape = tuple(map(sum, zip(befores, x.getShape(), afters, strict=True)))
-    frame = broadcast(value.reshape(()), shape)
-    return Update(tuple(befores), (1,) * len(shape), "set")(frame, lift(x.graph, x, dtype))
+    x, value = lift(x.graph, x, dtype), reshape(value, ())
+    for axis, widths in enumerate(zip(befores, afters, strict=True)):
+        if widths != (0, 0):
+            front, back = (broadcast(value, replaced(x.getShape(), [axis], width)) for width in widths)
+            x = Concat(axis)(front, x, back)
+    return x
 
 
 class Padding(Namespace):

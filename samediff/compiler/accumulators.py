@@ -13,13 +13,15 @@ from samediff.compiler.control import Loop, downstream, may_fail, sizes_needed
 from samediff.compiler.program import Node, Program
 from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import estimate
+from samediff.core.dtypes import DataType
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG
+from samediff.ops.primitives.elementwise import Cast, ADD, CHAIN, MUL, NEG
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
 from samediff.ops.primitives.reduction import MatMul, Reduce
 
 _STACKED_BYTES = 1 << 26
+_SHORT_LOOP = 256
 
 
 class Term(NamedTuple):
@@ -169,3 +171,26 @@ def _summed(builder: Builder, loop: Loop, term: Term, stacked: list[Node], outsi
     for before, node in itertools.pairwise(term.product):
         total = builder.add(node.primitive, *(total if each is before else outside[each] for each in node.inputs))
     return [total]
+
+
+def with_wide_sums(builder: Builder, loop: Loop, inputs: Sequence[Node]) -> list[Node]:
+    """Add a loop. If it may be long, the FLOAT carries that it only adds to are kept in DOUBLE, like any long sum."""
+    body = loop.body
+    short = isinstance(loop.length, int) and loop.length <= _SHORT_LOOP
+    found = () if short else _accumulators(body, loop.carries, ())
+    sums = {k: terms for k, terms in found if terms and body.inputs[k].dtype is DataType.FLOAT}
+    if not sums:
+        return builder.control(loop, inputs)
+    inner, widen = Builder(body.requirements), Cast(DataType.DOUBLE)
+    formals = [inner.input(widen.infer(x.descriptor) if k in sums else x.descriptor) for k, x in enumerate(body.inputs)]
+    copies = {node: inner.add(Cast(node.dtype), formal) for node, formal in zip(body.inputs, formals, strict=True)}
+    inner.copy(body.nodes, copies)
+    outputs = [copies[node] for node in body.outputs]
+    for position, terms in sums.items():
+        outputs[position] = formals[position]
+        for term in terms:
+            added, *indices = map(copies.__getitem__, term.operands)
+            outputs[position] = inner.add(term.primitive, outputs[position], inner.add(widen, added), *indices)
+    wide = dataclasses.replace(loop, programs=(inner.finish(outputs),))
+    results = builder.control(wide, [builder.add(widen, x) if k in sums else x for k, x in enumerate(inputs)])
+    return [builder.add(Cast(DataType.FLOAT), x) if k in sums else x for k, x in enumerate(results)]

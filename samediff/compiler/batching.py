@@ -81,10 +81,11 @@ class Batcher:
                 self.add(SELECT, holds, self.builder.full(x.shape, identity("max", x.dtype), x.dtype), x)
                 for x in details
             ]
-            inputs = [value, self._over_batch("min", holds), *(self._over_batch("max", each) for each in failing)]
+            inputs = [value, self.over_batch("min", holds), *(self.over_batch("max", each) for each in failing)]
         return self.add(shifted, *inputs)
 
-    def _over_batch(self, kind: str, scalars: Node) -> Node:
+    def over_batch(self, kind: str, scalars: Node) -> Node:
+        """The `"max"` or `"min"` of one scalar for each example."""
         return self.add(Reshape(()), self.add(Reduce(kind, (0,)), scalars))
 
     def _matmul(self, primitive: MatMul, left: Operand, right: Operand) -> Node:
@@ -179,10 +180,8 @@ class Batcher:
         inputs = [self.spread(each) if flag else each.node for each, flag in zip(operands, varies, strict=True)]
         if uneven:
             new = [inner._select(formals[0].node, *pair) for pair in zip(outputs, formals, strict=False)]
-            program = inner.builder.finish([inner._over_batch("max", new[0]), *new])
-            return self.builder.control(Loop((program,), carries + 1), [self._over_batch("max", inputs[0]), *inputs])[
-                1:
-            ]
+            program = inner.builder.finish([inner.over_batch("max", new[0]), *new])
+            return self.builder.control(Loop((program,), carries + 1), [self.over_batch("max", inputs[0]), *inputs])[1:]
         flags = varies[:carries] + [output.varies for output in outputs[carries:]]
         program = inner.builder.finish(
             [inner.spread(x) if flag else x.node for x, flag in zip(outputs, flags, strict=True)]

@@ -9,18 +9,18 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from samediff.compiler.accumulators import fits_stacked, with_sums_outside
+from samediff.compiler.accumulators import fits_stacked, with_sums_outside, with_wide_sums
 from samediff.compiler.batching import Batcher, Operand
 from samediff.compiler.builder import Builder
-from samediff.compiler.control import Control, Loop, downstream, may_fail
+from samediff.compiler.control import Control, Loop, downstream, may_fail, sizes_needed
 from samediff.compiler.program import Item, Node, Program
 from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import cost_of, estimate
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import Elementwise
+from samediff.ops.primitives.elementwise import MAX, Elementwise
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose
 from samediff.ops.primitives.reduction import MatMul
-from samediff.ops.primitives.sources import Iota, Literal, SizeValue
+from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
 
 _FREE = (Assume, Broadcast, Reshape, Slice, Transpose, Iota, Literal, SizeValue)
 _TINY = 16  # elements; a body of values this small runs in registers, where cheap work hides behind its latency
@@ -59,13 +59,21 @@ class _Split:
         }
         self.stacked = set(body.inputs[carries : carries + loop.sequences])  # those that are outside for all steps
         self.batcher = Batcher(builder, 0 if loop.length is None else loop.length)
-        measures = [node for node in body.nodes if node.primitive.measures]
-        carried = downstream(body, [*(body.inputs[k] for k in self.changing), *measures])
+        # A size that need only be large enough is found once for a whole vmap, if all that gives it can move out.
+        measures = [node for node in body.nodes if isinstance(node.primitive, Measure)]
+        carried = downstream(
+            body, [*(body.inputs[k] for k in self.changing), *(node for node in measures if not self._shareable(node))]
+        )
         self._items = body.items()
         self._stackable = self._worth_stacking([node for node in body.nodes if node not in carried])
+        self._unknown = set(body.measured)  # the sizes that have no value outside
         for node in body.nodes:
-            if node not in carried and all(each in self.outside for each in node.inputs):
+            ready = node not in carried and all(each in self.outside for each in node.inputs)
+            if ready and (not self._unknown or self._unknown.isdisjoint(sizes_needed(node))):
                 self._move(node)
+
+    def _shareable(self, node: Node) -> bool:
+        return self.loop.mapped and isinstance(node.primitive, Measure) and node.primitive.at_least
 
     def _worth_stacking(self, nodes: list[Node]) -> set[Node]:
         loop = self.loop
@@ -85,6 +93,15 @@ class _Split:
         self.builder.origin = node.origin
         inputs = [self.outside[each] for each in node.inputs]
         operands = [Operand(x, each in self.stacked) for x, each in zip(inputs, node.inputs, strict=True)]
+        if isinstance(node.primitive, Measure):
+            self._unknown.discard(node.primitive.atom)
+            longest = self.builder.add(
+                MAX,
+                self.batcher.over_batch("max", self.batcher.spread(operands[0])),
+                self.builder.full((), 0, node.dtype),
+            )
+            self.outside[node] = self.builder.add(node.primitive, longest)
+            return
         # What may fail must not run unless some step does, so it is not shared but done for each.
         if self.stacked.isdisjoint(node.inputs) and not may_fail(node):
             self.outside[node] = self.builder.add(node.primitive, *inputs)
@@ -107,7 +124,7 @@ class _Split:
         inside: list[Node] = []
         for node in reversed(body.nodes):
             stays = node not in outside or isinstance(node.primitive, _FREE)
-            if node.primitive.measures or (node in needed and stays):
+            if stays and (node in needed or node.primitive.measures):
                 needed.update(node.inputs)
                 inside.append(node)
         boundary = needed.difference(inside)
@@ -126,7 +143,7 @@ class _Split:
         left = dataclasses.replace(loop, programs=(program,), carries=len(self.changing), sequences=len(sequences))
         operands = [*(self.inputs[k] for k in self.changing), *(outside[node] for node in (*sequences, *shared))]
         self.builder.origin = self.origin
-        found = dict(zip(kept, self.builder.control(left, operands), strict=True))
+        found = dict(zip(kept, with_wide_sums(self.builder, left, operands), strict=True))
         return [
             found.get(k)
             or (

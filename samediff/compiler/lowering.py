@@ -18,7 +18,7 @@ from samediff.compiler.expressions import (
     select,
     walk,
 )
-from samediff.compiler.placement import Placement, is_library, is_patch, storage_of
+from samediff.compiler.placement import Placement, is_library, is_patch, storage_of, with_patches_last
 from samediff.compiler.products import lower_product
 from samediff.compiler.program import Item, Node, Program
 from samediff.compiler.statements import (
@@ -74,7 +74,7 @@ class _Lowering(Stores):
     def __init__(
         self, scope: Scope, inputs: Sequence[Buffer], outputs: Sequence[Buffer], carries: int = 0, whole: bool = False
     ) -> None:
-        program = scope.program
+        program = with_patches_last(scope.program) if carries else scope.program
         super().__init__(dict(zip(program.inputs, inputs, strict=True)))
         self.scope, self.placement = scope, Placement(program, carries, whole)
         self._items = program.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class Placement:
             # An arg-reduction passes over its input twice.
             readers.update(node.inputs * 2 if isinstance(node.primitive, ArgReduce) else set(node.inputs))
             self.stored.update(map(storage_of, _needed_in_memory(node)))
+        self.stored.update(_parts_of_patched(program) if carries else ())
         self._in_products = _views_for_products(program)
         self._trees: dict[Node, _Tree] = {}
         for node in program.nodes:
@@ -119,6 +121,31 @@ class Placement:
             if writer and node in self.stored and owned and last_read[base] == positions[writer]:
                 found[node] = base
         return found
+
+
+def _patches(node: Node) -> bool:
+    return isinstance(node.primitive, Scatter) or is_patch(node)
+
+
+def _parts_of_patched(program: Program) -> list[Node]:
+    """The small reads of arrays that are also patched. With buffers of their own they need not wait for the patch."""
+    patched = {storage_of(node.inputs[0]) for node in program.nodes if _patches(node)}
+    reads = (node for node in program.nodes if isinstance(node.primitive, (Gather, Slice)))
+    return [
+        x
+        for x in reads
+        if storage_of(x.inputs[0]) in patched and 2 * estimate(product(x.shape)) <= estimate(product(x.inputs[0].shape))
+    ]
+
+
+def with_patches_last(program: Program) -> Program:
+    """The program with each patch after all nodes that can precede it, so that more can be made in place."""
+    if program.measured:
+        return program
+    waves: dict[Node, int] = {}
+    for node in program.nodes:
+        waves[node] = max((waves.get(each, 0) for each in node.inputs), default=0) + _patches(node)
+    return dataclasses.replace(program, nodes=sorted(program.nodes, key=waves.__getitem__))
 
 
 def _own_work(node: Node) -> int:

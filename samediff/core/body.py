@@ -24,6 +24,7 @@ class Region:
         self.ops: list[DifferentialFunction] = []
         self.requirements: dict[Requirement, None] = {}
         self.arguments: dict[SDVariable, SDVariable] = {}  # what each parameter stands for, where known
+        self.mapped = False  # whether it is the body of a vmap
         self.iteration: SDVariable | None = None  # in a loop's body, the number of the step
 
 

@@ -69,6 +69,8 @@ class Plan:
         self._fed = range(len(updates), len(updates) + len(fed))
         program, sources = expand([*updates], fed, [*updates.values(), *outputs], training)
         read = sources[self._fed.stop :]
+        if inside := [each.label for each in read if each is not None and each.region]:
+            raise GraphError(f"{inside[0]!r} has a value only as its body runs; return it from there to see it")
         missing = [repr(each.label) for each in read if each is not None and not each.cell]
         if missing:
             raise UnknownNameError(
@@ -131,7 +133,7 @@ class Plan:
             names = ", ".join(self._slots[position].name for position in self._fed)
             given = len(values) - len(self._slots) + len(self._fed)
             raise ArgumentError(
-                f"the function takes {len(self._fed)} arrays by position ({names}), but was given {given}"
+                f"the function takes {len(self._fed)} arrays ({names}), by position, but was given {given}"
             )
         arrays = [slot.conform(value) for slot, value in zip(self._slots, values, strict=True)]
         shapes = tuple([array.shape for array in arrays])

@@ -145,7 +145,7 @@ def scan(
     mapped: bool = False,
 ) -> tuple[Variables, Variables]:
     """Add a `Scan` of `step`. Returns the last carries and the stacked outputs."""
-    body = _trace_step(graph, step, carries, sequences, shared)
+    body = _trace_step(graph, step, carries, sequences, shared, mapped)
     body.results += body.parameters[: len(carries)]
     arguments = carries + sequences + shared + body.captures
     results = list(Scan(graph.owner, arguments, body, (len(carries), len(sequences)), length, reverse, mapped).results)
@@ -193,10 +193,12 @@ def checkpointed_scan(
     return carries, list(map(Concat(0), outputs[stretches], outputs[rest]))
 
 
-def _trace_step(graph: Graph, step: Step, carries: Variables, sequences: Variables, shared: Variables) -> Body:
+def _trace_step(graph: Graph, step: Step, carries: Variables, sequences: Variables, shared: Variables, mapped: bool = False) -> Body:
     split = len(carries) + len(sequences)
 
     def traced(*inputs: SDVariable) -> Variables:
+        assert graph.region
+        graph.region.mapped = mapped
         new, outputs = step(list(inputs[: len(carries)]), list(inputs[len(carries) : split]), list(inputs[split:]))
         return [*new, *outputs]
 
@@ -231,12 +233,17 @@ class While(DifferentialFunction):
     def backward(self, grads: Grads, wanted: Sequence[bool]) -> Grads:
         # Once the number of steps is known the loop is a scan, and has the gradient of one.
         graph, count = self.sameDiff.graph, len(self.results)
-        length, build = measure(self.results[1]), checkpointed_scan if self.checkpoint else scan
+        # Under vmap all examples take as many steps as the slowest, so a step must do nothing once the loop is over.
+        padded = any(region.mapped for region in graph.open_regions())
+        length, build = measure(self.results[1], at_least=padded), checkpointed_scan if self.checkpoint else scan
+
+        def unless_over(carries: Variables, _: Variables, shared: Variables) -> tuple[Variables, Variables]:
+            idle = graph.trace(lambda *inputs: inputs[:count], descriptors(carries + shared))
+            return list(Cond(self.sameDiff, [carries[0], *carries, *shared], self.body, idle).results), []
 
         def again(*inputs: SDVariable) -> Variables:
-            return build(
-                graph, replay(graph, self.body, count), list(inputs[:count]), [], list(inputs[count:]), length
-            )[0]
+            step = unless_over if padded else replay(graph, self.body, count)
+            return build(graph, step, list(inputs[:count]), [], list(inputs[count:]), length)[0]
 
         body = graph.trace(again, descriptors(self.arguments))
         return Subgraph(self.sameDiff, "while", body, self.arguments).backward(grads, wanted)

@@ -48,7 +48,7 @@ class Transplant:
             atom = as_atom(self.sizes[primitive.atom])
             assert atom
             self.graph.never_reuse()
-            self.graph.measured_sizes[atom] = Measure(atom)(*arguments)
+            self.graph.measured_sizes[atom] = Measure(atom, primitive.at_least)(*arguments)
             return [self.graph.measured_sizes[atom]]
         return [primitive.with_sizes(self.sizes).add_to(self.graph, *arguments)]
 

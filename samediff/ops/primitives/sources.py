@@ -78,22 +78,26 @@ class SizeValue(Primitive):
 
 @dataclass(frozen=True)
 class Measure(Primitive):
-    """Gives the unknown size `atom` the value of a LONG scalar, in mid-run. The result is that scalar."""
+    """Gives the unknown size `atom` the value of a LONG scalar, in mid-run. The result is that scalar.
+
+    With `at_least`, any larger value would do as well, so that one size can serve a whole batch.
+    """
 
     measures: ClassVar[bool] = True
     atom: Atom
+    at_least: bool = False
 
     def compute(self, *arrays: Any) -> Any:
         return arrays[0]
 
 
-def measure(count: SDVariable) -> Dim:
+def measure(count: SDVariable, at_least: bool = False) -> Dim:
     """A size that is whatever the LONG scalar `count` turns out to be."""
     graph: Graph = count.graph
     graph.never_reuse()
     size = graph.unknown_size()
     atom = size.terms[0][0][0]
-    graph.measured_sizes[atom] = Measure(atom)(count)
+    graph.measured_sizes[atom] = Measure(atom, at_least)(count)
     return size
 
 

@@ -86,7 +86,7 @@ class Padding(Namespace):
         """
         if not isinstance(mode, (PadMode, str)):
             mode, constant = PadMode.CONSTANT, mode
-        mode, widths, rank = PadMode.of(mode), sizes_of(padding), len(input.getShape())
+        kind, widths, rank = PadMode.of(mode), sizes_of(padding), len(input.getShape())
         if len(widths) != 2 * rank:
             raise ShapeError(
                 f"the padding must have shape ({rank}, 2), two widths for each axis, not {len(widths)} in all"
@@ -94,9 +94,9 @@ class Padding(Namespace):
         for width in widths:
             self.graph.require(Requirement(width, ">=", 0, "the padding {} is negative"))
         befores, afters = widths[::2], widths[1::2]
-        if mode is PadMode.CONSTANT:
+        if kind is PadMode.CONSTANT:
             return _framed(input, befores, afters, constant)
         for axis, (before, after) in enumerate(zip(befores, afters, strict=True)):
             if before != 0 or after != 0:
-                input = _mirrored(input, axis, before, after, int(mode is PadMode.REFLECT))
+                input = _mirrored(input, axis, before, after, int(kind is PadMode.REFLECT))
         return input

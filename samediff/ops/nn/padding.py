@@ -71,7 +71,7 @@ class Padding(Namespace):
         self,
         input: SDVariable,
         padding: Integers | Sequence[Integers],
-        mode: PadMode | str | Operand = PadMode.CONSTANT,
+        mode: PadMode | Operand = PadMode.CONSTANT,
         constant: Operand = 0,
     ) -> SDVariable:
         """`np.pad`: `padding` [rank, 2] gives the widths before and after each axis.
@@ -84,9 +84,11 @@ class Padding(Namespace):
         >>> sd.nn.pad([1, 2, 3], [[2, 1]], PadMode.REFLECT).eval()
         array([3, 2, 1, 2, 3, 2])
         """
-        if not isinstance(mode, (PadMode, str)):
-            mode, constant = PadMode.CONSTANT, mode
-        kind, widths, rank = PadMode.of(mode), sizes_of(padding), len(input.getShape())
+        if isinstance(mode, (PadMode, str)):
+            kind = PadMode.of(mode)
+        else:
+            kind, constant = PadMode.CONSTANT, mode
+        widths, rank = sizes_of(padding), len(input.getShape())
         if len(widths) != 2 * rank:
             raise ShapeError(
                 f"the padding must have shape ({rank}, 2), two widths for each axis, not {len(widths)} in all"

@@ -10,11 +10,13 @@ from samediff.core.dtypes import Array, DataTypeLike, as_array
 from samediff.core.errors import ArgumentError, GraphError
 from samediff.core.memory import stored_copy
 from samediff.core.variable import Cell, Variable
-from samediff.ops.base.indexing import index
+from samediff.ops.base.slicing import index
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import OpMethod, is_name, named
 from samediff.ops.operands import Operand
 from samediff.runtime.feeds import Slot, read_sizes
+
+_NO_INDEX = object()
 
 
 def _method(path: str) -> OpMethod[..., SDVariable]:
@@ -57,10 +59,8 @@ class SDVariable(Variable):
     def getArr(self, enforceExistence: bool = False) -> Array | None:
         """The stored array as it is now, read-only; None if there is none. Change it with `setArray`."""
         with self.graph.lock:
-            view = self.cell.array.view() if self.cell else None
-        if view is not None:
-            view.flags.writeable = False
-        elif enforceExistence:
+            view = self.cell.view() if self.cell else None
+        if view is None and enforceExistence:
             raise GraphError(f"{self.label!r} has no stored array; compute its value with eval")
         return view
 
@@ -153,11 +153,26 @@ class SDVariable(Variable):
         """The value with its axes reversed."""
         return self.graph.owner.transpose(self)
 
+    @property
+    def at(self) -> Part:
+        """`x.at[index].set(value)` and `.add(value)` give a copy of `x` with a part changed.
+
+        >>> sd.constant([1, 2, 3]).at[1:].add(10).eval()
+        array([ 1, 12, 13])
+        """
+        return Part(self, _NO_INDEX)
+
     def __getitem__(self, key: Any) -> SDVariable:
+        """NumPy's indexing, in which any number or array may be a variable.
+
+        Inside a loop, a branch or `vmap`, `x[i : i + n]` has the known length `n`, and must lie within the axis.
+        """
         return self.graph.atomically(index, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise ArgumentError("a variable cannot be written into; sd.scatterUpdate and sd.where give a new one")
+        raise ArgumentError(
+            "a variable cannot be written into; x.at[index].set(value) and sd.scatterUpdate give a new one"
+        )
 
     def __iter__(self) -> Iterator[SDVariable]:
         if not self.getShape() or not isinstance(self.getShape()[0], int):
@@ -254,6 +269,26 @@ class SDVariable(Variable):
 
     def __invert__(self) -> SDVariable:
         return self.graph.owner.math.not_(self)
+
+
+class Part:
+    """The elements of a variable that an index chooses, ready to be changed in a copy."""
+
+    def __init__(self, variable: SDVariable, key: Any) -> None:
+        self._variable, self._key = variable, key
+
+    def __getitem__(self, key: Any) -> Part:
+        if self._key is not _NO_INDEX:
+            raise ArgumentError("at takes one index: write x.at[i, j], not x.at[i][j]")
+        return Part(self._variable, key)
+
+    def set(self, value: Operand, name: str | None = None) -> SDVariable:
+        """`sd.setSlice` at the index."""
+        return self._variable.graph.owner.setSlice(name, self._variable, self._key, value)
+
+    def add(self, value: Operand, name: str | None = None) -> SDVariable:
+        """`sd.addSlice` at the index."""
+        return self._variable.graph.owner.addSlice(name, self._variable, self._key, value)
 
 
 def _operand(value: Operand) -> Any:

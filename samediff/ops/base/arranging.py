@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
-from samediff.core.shapes import Requirement, axes_of, common_size, replaced, shape_text, without
+from samediff.core.shapes import Requirement, axes_of, common_size, replaced, shape_text, valid_shape, without
 from samediff.core.sizes import Dim, product
-from samediff.ops.integers import Integers, integers_of, known_value, manageable, one_axis, one_integer, sizes_of
+from samediff.core.variable import Variable
+from samediff.ops.base.indexing import lift_indices
+from samediff.ops.integers import (
+    Integers,
+    integers_of,
+    known_value,
+    manageable,
+    one_axis,
+    one_integer,
+    one_size,
+    sizes_of,
+)
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.primitives import movement
-from samediff.ops.primitives.movement import Concat, assume, broadcast, flip, full, narrow, reshape
+from samediff.ops.primitives.indexed import Scatter, as_positions, checked
+from samediff.ops.primitives.movement import Concat, assume, broadcast, flip, full, full_like, narrow, reshape
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -31,6 +44,13 @@ def _completed(x: SDVariable, shape: Integers) -> Integers:
         return shape
     sd, free = x.graph.owner, shape.eq(-1)
     return sd.where(free, sd.size(x) // sd.where(free, 1, shape).prod(), shape)
+
+
+def _require_axis_first(method: str, axis: Any) -> None:
+    if isinstance(axis, tuple) or (
+        isinstance(axis, Variable) and (axis.dataType().is_float or product(axis.getShape()) != 1)
+    ):
+        raise ArgumentError(f"the axis comes first: sd.{method}(0, a, b) or sd.{method}(0, [a, b])")
 
 
 def is_column_major(order: str) -> bool:
@@ -81,6 +101,24 @@ class Arranging(Namespace):
             )
         return reshape(x, sizes)
 
+    @op("set_shape")
+    def setShape(self, input: SDVariable, shape: Integers) -> list[SDVariable]:
+        """`reshape`, with its result in a list of one, as the original gives it."""
+        return [self.reshape(input, shape)]
+
+    @op("flatten")
+    def flatten(self, *inputs: Operand | Sequence[Operand], order: str = "c") -> SDVariable:
+        """The elements of all the inputs in one vector, each in C's order or, with `"f"`, in Fortran's.
+
+        The inputs come singly or in one list, and the order may follow them by position.
+
+        >>> sd.flatten(np.array([[1, 2], [3, 4]]), np.array([5]), order="f").eval()
+        array([1, 3, 2, 4, 5])
+        """
+        if inputs and isinstance(inputs[-1], str):
+            inputs, order = inputs[:-1], str(inputs[-1])
+        return self.concat(0, *(self.reshape(x.T if is_column_major(order) else x, -1) for x in self._alike(inputs)))
+
     @op("permute")
     def permute(self, x: SDVariable, *dimensions: Integers) -> SDVariable:
         """Axis `i` of the result is axis `dimensions[i]` of `x`. With none, the axes are reversed."""
@@ -128,6 +166,28 @@ class Arranging(Namespace):
         spread = reshape(x, [size for own in shape for size in (1, own)])
         return reshape(broadcast(spread, tuple(size for pair in pairs for size in pair)), [a * b for a, b in pairs])
 
+    @op("repeat")
+    def repeat(self, input: SDVariable, repeats: Integers, axis: int) -> SDVariable:
+        """`np.repeat`: each slice along an axis several times over. There is one count for each, or one for all.
+
+        >>> sd.repeat([1, 2, 3], [2, 0, 1], 0).eval()
+        array([1, 1, 3])
+        """
+        shape = input.getShape()
+        axis = one_axis(axis, len(shape))
+        counts = as_positions(lift_indices(self.graph, repeats), "the counts")
+        if product(counts.getShape()) == 1:
+            times = one_size(counts)
+            spread = broadcast(_with_axis(input, axis + 1), (*shape[: axis + 1], times, *shape[axis + 1 :]))
+            return reshape(spread, replaced(shape, [axis], shape[axis] * times))
+        counts = assume(counts, (shape[axis],))
+        counts = checked(counts, counts >= 0, "the count {} is negative", ShapeError, counts)
+        length = one_size(counts.sum())
+        # Each position reads the slice whose number is how many slices have ended by then.
+        zeros = full(self.graph, (length + 1,), 0, DataType.LONG)
+        ends = Scatter((0,), "add")(zeros, full_like(counts, 1), self.sd.cumsum(counts, 0))
+        return self.sd.gather(input, self.sd.cumsum(narrow(ends, 0, 0, length), 0), axis)
+
     @op("reverse")
     def reverse(self, x: SDVariable, *dimensions: Integers) -> SDVariable:
         """`x` backwards along the axes."""
@@ -151,6 +211,7 @@ class Arranging(Namespace):
         >>> sd.concat(0, np.array([1]), np.array([2, 3])).eval()
         array([1, 2, 3])
         """
+        _require_axis_first("concat", dimension)
         pieces = self._alike(inputs)
         shapes = [piece.getShape() for piece in pieces]
         axis = one_axis(dimension, len(shapes[0]))
@@ -162,7 +223,13 @@ class Arranging(Namespace):
 
     @op("stack")
     def stack(self, axis: int, *values: Operand | Sequence[Operand]) -> SDVariable:
-        """Inputs of one shape, joined along a new axis, which comes first."""
+        """Inputs of one shape, joined along a new axis, which comes first.
+
+        >>> sd.stack(1, np.array([1, 2]), np.array([3, 4])).eval()
+        array([[1, 3],
+               [2, 4]])
+        """
+        _require_axis_first("stack", axis)
         return self.concat(axis, *(_with_axis(each, axis) for each in self._alike(values)))
 
     @op("split")
@@ -176,6 +243,31 @@ class Arranging(Namespace):
         size = whole // pieces
         self.graph.require(Requirement(whole, "==", size * pieces, f"{{}} does not divide into {pieces} equal pieces"))
         return [narrow(input, axis, size * number, size) for number in range(pieces)]
+
+    @op("split_v")
+    def splitV(
+        self, input: SDVariable, sizes: Integers, numSplit: Integers | None = None, splitDim: int = 0
+    ) -> list[SDVariable]:
+        """Pieces along an axis with the given lengths, one of which may be -1, for the rest.
+
+        `numSplit`, their number, is needed only if the length of `sizes` is unknown.
+
+        >>> [piece.eval() for piece in sd.splitV([1, 2, 3], [1, -1])]
+        [array([1]), array([2, 3])]
+        """
+        axis = one_axis(splitDim, len(input.getShape()))
+        whole = input.getShape()[axis]
+        if isinstance(sizes, self.graph.variable_type) and known_value(sizes) is None:
+            given = sizes if numSplit is None else assume(sizes, (one_integer(numSplit),))
+            sizes = self.sd.where(given.eq(-1), whole - 1 - given.sum(), given)
+        lengths = sizes_of(sizes)
+        if not lengths or lengths.count(-1) > 1 or (numSplit is not None and len(lengths) != one_integer(numSplit)):
+            raise ShapeError(f"it needs a length for each piece, at most one of them -1, not {shape_text(lengths)}")
+        lengths = tuple(whole - 1 - sum(lengths) if length == -1 else length for length in lengths)
+        for each in (*valid_shape(lengths), Requirement(sum(lengths), "==", whole, "the lengths add up to {}, not {}")):
+            self.graph.require(each)
+        starts = itertools.accumulate([0, *lengths])
+        return [narrow(input, axis, start, length) for start, length in zip(starts, lengths, strict=False)]
 
     @op("unstack")
     def unstack(self, value: SDVariable, axis: int, num: int | None = None) -> list[SDVariable]:

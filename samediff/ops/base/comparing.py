@@ -8,10 +8,13 @@ from samediff.core.dtypes import DataType, as_array
 from samediff.core.errors import ArgumentError, DataTypeError
 from samediff.core.sizes import Size
 from samediff.core.variable import Variable
+from samediff.ops.along import drop, reduction_axes, total
 from samediff.ops.base.indexing import true_positions
 from samediff.ops.classes import scalar
+from samediff.ops.conditions import Condition, matches
+from samediff.ops.integers import Integers
 from samediff.ops.namespace import Namespace, named, op
-from samediff.ops.operands import Operand, align, align_to_compare, computed_condition, same_shape
+from samediff.ops.operands import Operand, align, align_to_compare, bound_for, computed_condition, same_shape
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:
@@ -29,32 +32,32 @@ class Comparing(Namespace):
 
     @op("equals", scalar=scalar.ScalarEquals)
     def eq(self, x: Operand, y: Operand) -> SDVariable:
-        """x == y."""
+        """x == y, as BOOL. The operands broadcast, and either may be a number."""
         return p.EQ(*align_to_compare(self.graph, x, y))
 
     @op("not_equals", scalar=scalar.ScalarNotEquals)
     def neq(self, x: Operand, y: Operand) -> SDVariable:
-        """x != y."""
+        """x != y, as BOOL. The operands broadcast, and either may be a number."""
         return p.NE(*align_to_compare(self.graph, x, y))
 
     @op("less", scalar=scalar.ScalarLessThan)
     def lt(self, x: Operand, y: Operand) -> SDVariable:
-        """x < y."""
+        """x < y, as BOOL. The operands broadcast, and either may be a number."""
         return p.LT(*align_to_compare(self.graph, x, y))
 
     @op("less_equal", scalar=scalar.ScalarLessThanOrEqual)
     def lte(self, x: Operand, y: Operand) -> SDVariable:
-        """x <= y."""
+        """x <= y, as BOOL. The operands broadcast, and either may be a number."""
         return p.LE(*align_to_compare(self.graph, x, y))
 
     @op("greater", scalar=scalar.ScalarGreaterThan)
     def gt(self, x: Operand, y: Operand) -> SDVariable:
-        """x > y."""
+        """x > y, as BOOL. The operands broadcast, and either may be a number."""
         return p.LT(*align_to_compare(self.graph, y, x))
 
     @op("greater_equal", scalar=scalar.ScalarGreaterThanOrEqual)
     def gte(self, x: Operand, y: Operand) -> SDVariable:
-        """x >= y."""
+        """x >= y, as BOOL. The operands broadcast, and either may be a number."""
         return p.LE(*align_to_compare(self.graph, y, x))
 
     @named
@@ -84,3 +87,38 @@ class Comparing(Namespace):
     @op("Where")
     def _argwhere(self, condition: SDVariable) -> SDVariable:
         return self.sd.stack(1, *true_positions(condition.neq(0)))[:, : len(condition.getShape())]
+
+    @op("where_np")
+    def whereNumpy(self, x: Operand, y: Operand, condition: SDVariable) -> SDVariable:
+        """`x` where the condition, which comes last and has any dtype, is not 0, and `y` elsewhere. All broadcast."""
+        return self._select(condition.neq(0), x, y)
+
+    @op("match_condition_transform")
+    def matchCondition(self, x: SDVariable, condition: Condition) -> SDVariable:
+        """For each element, whether one of the `Conditions` holds.
+
+        >>> sd.matchCondition([1.0, np.inf], Conditions.isFinite()).eval()
+        array([ True, False])
+        """
+        return matches(x, condition)
+
+    @op("match_condition")
+    def matchConditionCount(
+        self, x: SDVariable, condition: Condition, *dimensions: Integers, keepDims: bool = False, keepDim: bool = False
+    ) -> SDVariable:
+        """For how many elements along the axes a condition holds, as LONG. `keepDim` is the original's `keepDims`.
+
+        >>> sd.matchConditionCount([[1, 5], [7, 4]], Conditions.greaterThan(3), 1).eval()
+        array([1, 2])
+        """
+        axes, keep = reduction_axes(x, dimensions, keepDims or keepDim)
+        return drop(total(p.cast(matches(x, condition), DataType.LONG), axes), axes, keep)
+
+    @op("car")
+    def replaceWhere(self, update: SDVariable, value: Operand, condition: Condition) -> SDVariable:
+        """`update`, with `value`, a number or an array that broadcasts, where `update` meets the condition.
+
+        >>> sd.replaceWhere([1.0, np.nan], 0, Conditions.isNan()).eval()
+        array([1., 0.])
+        """
+        return self._select(matches(update, condition), bound_for(update, value), update)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, overload
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from samediff.core.sizes import Dim, Size, ceil_divide, maximum
 from samediff.ops.base.arranging import is_column_major
 from samediff.ops.base.segments import largest
 from samediff.ops.integers import Integers, known_value, one_integer, one_size, sizes_of
-from samediff.ops.namespace import Namespace, named, op
+from samediff.ops.namespace import BoundOp, Namespace, P, R, named, op
 from samediff.ops.operands import Operand, common_type, is_number, lift
 from samediff.ops.primitives.elementwise import CEIL, cast
 from samediff.ops.primitives.indexed import as_positions, checked
@@ -25,7 +27,15 @@ if TYPE_CHECKING:
     from samediff.core.graph import Graph
     from samediff.variable import SDVariable
 
-_CODES = {1: "BOOL", 3: "HALF", 5: "FLOAT", 6: "DOUBLE", 7: "BYTE", 8: "SHORT", 9: "INT", 10: "LONG"} | {
+_CODES = {
+    1: "BOOL",
+    3: "HALF",
+    5: "FLOAT",
+    6: "DOUBLE",
+    7: "BYTE",
+    8: "SHORT",
+    9: "INT",
+    10: "LONG",
     11: "UBYTE",
     12: "UINT16",
     13: "UINT32",
@@ -50,24 +60,42 @@ def _range_length(graph: Graph, *given: Any) -> Dim:
         start, stop, step = given
         if step == 0 or not math.isfinite(step) or not math.isfinite((stop - start) / step):
             raise ShapeError(_ENDLESS)
-        return max(0, int(math.ceil((stop - start) / step)))
-    if not dtype.is_float and all(known_value(each) is not None for each in given if isinstance(each, graph.variable_type)):
+        return max(0, math.ceil(float((stop - start) / step)))
+    if not dtype.is_float and all(
+        known_value(each) is not None for each in given if isinstance(each, graph.variable_type)
+    ):
         start, stop, step = map(one_size, given)
         if step == 0:
             raise ShapeError(_ENDLESS)
         if not isinstance(step, Size):
             return maximum(ceil_divide((stop - start) * (1 if step > 0 else -1), abs(step)), 0)
-    start, stop, step = _scalars(graph, given, promote_types(dtype, DataType.FLOAT) if dtype.is_float else DataType.LONG)
+    start, stop, step = _scalars(
+        graph, given, promote_types(dtype, DataType.FLOAT) if dtype.is_float else DataType.LONG
+    )
     count = CEIL((stop - start) / step) if dtype.is_float else -((start - stop) // step)
     count = checked(count, step.neq(0) & (abs(count) < math.inf) & (abs(step) < math.inf), _ENDLESS, ShapeError)
     return measure(graph.owner.scalarMax(cast(count, DataType.LONG), 0))
+
+
+class factory_or_op(Generic[P, R]):
+    """Makes a method a class method on the class, and the op `create` on an instance, as in the original."""
+
+    def __init__(self, factory: Callable[Concatenate[Any, P], R]) -> None:
+        self._factory = factory
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Callable[P, R]: ...
+    @overload
+    def __get__(self, instance: Creating, owner: type) -> BoundOp[..., SDVariable]: ...
+    def __get__(self, instance: Creating | None, owner: type) -> Any:
+        return MethodType(self._factory, owner) if instance is None else MethodType(vars(Creating)["create"], instance)
 
 
 class Creating(Namespace):
     """Ranges, masks and constants."""
 
     @op("create")
-    def create_(self, shape: Integers, dataType: DataTypeLike, order: str = "c", initialize: bool = False) -> SDVariable:
+    def create(self, shape: Integers, dataType: DataTypeLike, order: str = "c", initialize: bool = False) -> SDVariable:
         """Zeros of a shape. `order` and `initialize`, which describe memory in the original, change nothing."""
         is_column_major(order)
         return full(self.graph, sizes_of(shape), 0, DataType.of(dataType))

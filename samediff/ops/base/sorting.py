@@ -90,7 +90,9 @@ class Sorting(Namespace):
         return cast(checked(inverted, inverted >= 0, complaint, OutOfRangeError, numbers), input.dataType())
 
     @op("reverse_sequence", gradient=_reversed_again)
-    def reverseSequence(self, x: SDVariable, /, seq_lengths: SDVariable, seqDim: int = -1, batchDim: int = 0) -> SDVariable:
+    def reverseSequence(
+        self, x: SDVariable, /, seq_lengths: SDVariable, seqDim: int = -1, batchDim: int = 0
+    ) -> SDVariable:
         """For each `b` along `batchDim`, the first `seq_lengths[b]` entries along `seqDim` are reversed.
 
         >>> sd.reverseSequence([[1, 2, 3], [4, 5, 6]], [2, 3]).eval()

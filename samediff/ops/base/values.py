@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from samediff.core.dtypes import DataType, DataTypeLike
+from samediff.core.dtypes import DataType, DataTypeLike, float_type
 from samediff.core.shapes import broadcast_shapes
+from samediff.ops.along import reduction_axes, root, total
 from samediff.ops.classes.scalar import ScalarMax, ScalarMin, ScalarSet
 from samediff.ops.integers import Integers, sizes_of
 from samediff.ops.namespace import Namespace, named, op
@@ -31,6 +32,22 @@ class Clipping(Namespace):
         raised = p.SELECT((x <= low) | low.neq(low), low, x)
         return p.SELECT((raised >= high) | high.neq(high), high, raised)
 
+    @op("clipbynorm")
+    def clipByNorm(self, x: SDVariable, clipValue: Operand, *dimensions: Integers) -> SDVariable:
+        """`x * min(1, clipValue / norm2(x))`, with a norm for each slice along the axes. No axes means all.
+
+        >>> sd.clipByNorm([[3.0, 4.0], [0.3, 0.4]], 2.5, 1).eval()
+        array([[1.5, 2. ],
+               [0.3, 0.4]])
+        """
+        dtype = float_type(x.dataType())
+        x = p.cast(x, DataType.FLOAT if dtype.is_narrow else dtype)
+        limit, axes = lift(self.graph, clipValue, x.dataType()), reduction_axes(x, dimensions)[0]
+        # In DOUBLE, since it is the huge values that most need clipping, and their squares would overflow.
+        wide = p.cast(x, DataType.DOUBLE)
+        norm = root(total(wide * wide, axes))
+        return p.cast(x * p.cast(self.sd.where(norm <= limit, 1, limit / norm), x.dataType()), dtype)
+
 
 class Values(Clipping):
     """Conversions, fills and ops with one number."""
@@ -53,6 +70,11 @@ class Values(Clipping):
         array([-1,  2], dtype=int32)
         """
         return p.cast(arg, DataType.of(datatype))
+
+    @op("is_numeric_tensor")
+    def isNumericTensor(self, x: SDVariable) -> SDVariable:
+        """A BOOL scalar: whether `x` holds floats or integers."""
+        return full(self.graph, (), x.dataType() is not DataType.BOOL, DataType.BOOL)
 
     @op("assign")
     def assign(self, x: SDVariable, y: Operand) -> SDVariable:

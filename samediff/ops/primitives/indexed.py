@@ -22,7 +22,13 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
-_COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "div": np.divide, "max": np.maximum, "min": np.minimum}
+_COMBINE: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
 def _truncate_at(target: Any, indices: Any, divisors: Any) -> None:
@@ -92,7 +98,11 @@ class Scatter(Primitive):
         if self.mode == "add":
             return gather(grad) if position else grad
         if self.mode == "set":
-            return self._last_only(gather(grad), base, indices) if position else self(grad, full_like(updates, 0), *indices)
+            return (
+                self._last_only(gather(grad), base, indices)
+                if position
+                else self(grad, full_like(updates, 0), *indices)
+            )
         if self.mode in ("mul", "div") and position == 0:
             return CHAIN(grad, self(full_like(base, 1), updates, *indices))
         if self.mode == "div":

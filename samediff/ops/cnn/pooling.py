@@ -190,4 +190,6 @@ class Pooling(Namespace):
         x = cast(input, DataType.FLOAT if dtype.is_narrow else dtype)
         squares = _Pool(shape, 3, Geometry((2 * depth + 1,), (1,), (1,), (depth,), (depth,))).reduce("add", x * x)
         base = squares * config.alpha + config.bias
-        return cast(self.sd.where(x.eq(0) & base.eq(0), x, x * base**-config.beta), dtype)
+        y = x * base**-config.beta
+        # With no bias, a run of zeros would give 0 / 0.
+        return cast(self.sd.where(x.eq(0) & base.eq(0), 0, y) if config.bias <= 0 < config.beta else y, dtype)

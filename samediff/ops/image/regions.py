@@ -13,7 +13,7 @@ from samediff.core.sizes import Dim, maximum, minimum
 from samediff.ops.along import ratio
 from samediff.ops.cnn.blocks import patches
 from samediff.ops.cnn.window import of_rank
-from samediff.ops.image.resizing import require_pixels, take, two_sizes, within
+from samediff.ops.image.resizing import require_pixels, two_sizes, within
 from samediff.ops.integers import Integers, one_size, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.nn.padding import PadMode
@@ -113,7 +113,7 @@ class Regions(Namespace):
             self.graph.require(Requirement(old, ">=", size, "an axis of size {} has no window of size {}"))
             if size != old:
                 offset = cast(unit_uniform(self.graph, (), DataType.DOUBLE) * (old - size + 1), DataType.LONG)
-                input = take(input, axis, positions(self.graph, (size,), [0]) + offset)
+                input = narrow(input, axis, measure(offset), size)
         return input
 
     @op("extract_image_patches")

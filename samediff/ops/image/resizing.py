@@ -88,7 +88,7 @@ def within(places: SDVariable, size: Dim) -> SDVariable:
     return MAX(MIN(places, full_like(places, size - 1)), full_like(places, 0))
 
 
-def take(x: SDVariable, axis: int, places: SDVariable) -> SDVariable:
+def _take(x: SDVariable, axis: int, places: SDVariable) -> SDVariable:
     """`np.take` for places that are in range."""
     count, rank = len(places.getShape()), len(x.getShape())
     order = [*range(count, count + axis), *range(count), *range(count + axis, count + rank - 1)]
@@ -166,7 +166,7 @@ def _resized(x: SDVariable, sizes: Shape, taps: Callable[[Graph, Dim, Dim], _Tap
     growth = sizes[0] - image[0]
     for axis, old, new in passes[::-1] if isinstance(growth, int) and growth > 0 else passes:
         places, weights = taps(x.graph, old, new)
-        values = take(x, axis, within(places, old))
+        values = _take(x, axis, within(places, old))
         weights = reshape(cast(weights, x.dataType()), weights.getShape() + (1,) * (rank - 1 - axis))
         # As `chain`, so that an infinity or a NaN does not spread through taps of weight 0.
         x = CHAIN(broadcast(weights, values.getShape()), values).sum(axis + 1)
@@ -219,7 +219,7 @@ class Resizing(Namespace):
         if method is not ImageResizeMethod.ResizeNearest:
             return _resized(input, sizes, functools.partial(_filtered, method, antialias))
         for axis, (old, new) in enumerate(zip(image, sizes, strict=True), len(input.getShape()) - 3):
-            input = take(input, axis, (positions(self.graph, (new,), [0]) * 2 + 1) * old // (2 * new))
+            input = _take(input, axis, (positions(self.graph, (new,), [0]) * 2 + 1) * old // (2 * new))
         return input
 
     @op("resize_bilinear")

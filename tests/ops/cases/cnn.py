@@ -248,6 +248,11 @@ ROWS = [
         _normalised,
     ),
     Case(
+        "cnn.localResponseNormalization",
+        (np.float32([[[[0, 0, 3, 4]]]]), LocalResponseNormalizationConfig(alpha=1, beta=0.5, depth=1)),
+        lambda x: x / 5,
+    ),
+    Case(
         "cnn.im2Col",
         (NCHW, Conv2DConfig(kH=2, kW=2, dW=2, paddingMode="CAUSAL")),
         lambda x: _COLUMNS(np.moveaxis(x, 1, -1)).transpose(0, 5, 3, 4, 1, 2),

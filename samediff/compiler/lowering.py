@@ -21,6 +21,7 @@ from samediff.compiler.expressions import (
 from samediff.compiler.placement import Placement, is_library, is_patch, storage_of, with_patches_last
 from samediff.compiler.products import lower_product
 from samediff.compiler.program import Item, Node, Program
+from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import (
     Choose,
     Library,
@@ -66,6 +67,12 @@ def lower(program: Program, state: int) -> Lowered:
 
 def _argument(node: Node) -> Buffer:
     return Buffer(node.dtype, product(node.shape), "argument")
+
+
+def _pads(update: Node) -> bool:
+    """Whether an update puts a border round short rows, where filling and copying beats testing each vector."""
+    base, piece = update.inputs
+    return number_in(base) is not None and len(base.shape) > 1 and base.shape[-1] != piece.shape[-1]
 
 
 class _Lowering(Stores):
@@ -210,7 +217,10 @@ class _Lowering(Stores):
 
     def _update(self, primitive: Update | Scatter, node: Node) -> None:
         base, piece, *indices = node.inputs
-        axes, index = box(piece.shape)
+        # The axes before the first scattered one go outside the indices' own, so that threads can share them.
+        split = len(indices[0].shape) if indices else 0
+        leading = range(split, split + min(primitive.axes)) if isinstance(primitive, Scatter) else range(0)
+        axes, index = box(piece.shape, [*leading, *(axis for axis in range(len(piece.shape)) if axis not in leading)])
         if node in self.placement.overwritten:
             buffer = self.buffers[node] = self.buffer(base)
             for operand in (piece, *indices):
@@ -218,7 +228,7 @@ class _Lowering(Stores):
                 key = (operand, index[: len(operand.shape)], ())
                 if any(each.op == "load" and each.detail.buffer is buffer for each in walk(self.value(*key))):
                     self.known[key] = load(Access(self.temporary(operand), flatten(key[1], operand.shape)))
-        elif isinstance(primitive, Update) and not is_patch(node):
+        elif isinstance(primitive, Update) and not is_patch(node) and not _pads(node):
             return self._elementwise(primitive, node)
         else:
             buffer = self._allocate(node)
@@ -230,7 +240,7 @@ class _Lowering(Stores):
                 lambda at: Access(buffer, flatten(at, node.shape)), node.shape, primitive.axes, indices, index
             )
         value = self.value(piece, index)
-        ordered = axes_in(index[: len(indices[0].shape)]) if indices else ()
+        ordered = axes_in(index[:split])
         self.emit(
             axes,
             target,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -54,7 +54,6 @@ class Row:
     peer: Callable[..., Any]
     variant: str = ""
     _: KW_ONLY
-    keywords: dict[str, Any] = field(default_factory=dict)
     # Applied on both sides, where a result is only defined up to its sign or its order.
     then: Callable[[Any], Any] = lambda results: results
     backward: bool = True
@@ -75,7 +74,7 @@ class Case:
     def __init__(self, row: Row, size: str) -> None:
         self.row, self.size = row, size
         self.inputs: list[Input] = []
-        resolved([row.arguments, row.keywords], size, self.inputs.append)
+        resolved(row.arguments, size, self.inputs.append)
         self.arrays = [drawn(each, size, seed) for seed, each in enumerate(self.inputs)]
         self.differentiated = [
             position
@@ -86,8 +85,7 @@ class Case:
     def bind(self, function: Callable[..., Any], values: list[Any]) -> Callable[[], Any]:
         """The call of `function` on the row's arguments, with `values` in place of the inputs."""
         remaining = iter(values)
-        arguments, keywords = resolved([self.row.arguments, self.row.keywords], self.size, lambda _: next(remaining))
-        return partial(function, *arguments, **keywords)
+        return partial(function, *resolved(self.row.arguments, self.size, lambda _: next(remaining)))
 
     def results(self, outcome: Any) -> list[Any]:
         outcome = self.row.then(outcome)
@@ -102,10 +100,8 @@ def resolved(value: Any, size: str, replace: Callable[[Input], Any] = lambda eac
         return replace(value)
     if isinstance(value, (list, tuple)):
         return type(value)(resolved(each, size, replace) for each in value)
-    if isinstance(value, dict):
-        return {key: resolved(each, size, replace) for key, each in value.items()}
     if dataclasses.is_dataclass(value):
-        return type(value)(**resolved(vars(value), size, replace))
+        return type(value)(**{name: resolved(field, size, replace) for name, field in vars(value).items()})
     return value
 
 

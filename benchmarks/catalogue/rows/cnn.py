@@ -28,7 +28,7 @@ def layout(rank, last):
     return f"N{'DHW'[-rank:]}C" if last else f"NC{'DHW'[-rank:]}"
 
 
-def convolution(variant, ins, outs, side, k=3, s=1, d=1, groups=1, rank=2, transposed=False, layouts=(False, True)):
+def convolution(variant, ins, outs, side, k=3, s=1, d=1, groups=1, rank=2, transposed=False):
     """A row for each layout."""
     p = d * (k - 1) // 2
     kind = getattr(samediff, f"{'DeConv' if transposed else 'Conv'}{rank}DConfig")
@@ -43,7 +43,7 @@ def convolution(variant, ins, outs, side, k=3, s=1, d=1, groups=1, rank=2, trans
     def last(x, w, *rest):
         return channels_last(first)(x, w.movedim(-1, 1), *rest)
 
-    for is_last in layouts:
+    for is_last in (False, True):
         name, order = layout(rank, is_last), (*range(rank), rank) if is_last else (rank, *range(rank))
         configs = [kind(**window(rank, s=s, p=p, d=d), groups=count, dataFormat=name) for count in (few, groups)]
         yield Row(

@@ -22,7 +22,6 @@ def ctc(labels, logits, label_lengths, logit_lengths):
 
 
 def weighted_cross_entropy(targets, logits, weight):
-    """PyTorch's own kernel has no gradient for the weight."""
     return F.binary_cross_entropy_with_logits(logits, targets, pos_weight=weight, reduction="none")
 
 
@@ -37,13 +36,9 @@ ROWS = [
     Row("loss.sigmoidCrossEntropy", [UNIT, X], labels_last(F.binary_cross_entropy_with_logits)),
     Row("loss.softmaxCrossEntropy", [UNIT, X], labels_last(F.cross_entropy)),
     Row("loss.sparseSoftmaxCrossEntropy", [X, below(N)(N)], lambda x, y: F.cross_entropy(x, y, reduction="none")),
+    # PyTorch has no gradient for the weights.
     Row("loss.weightedCrossEntropyWithLogits", [UNIT, X, POSITIVE.fixed()], weighted_cross_entropy),
-    Row(
-        "loss.cosineDistance",
-        [X, X],
-        lambda y, x, dimension: 1 - torch.linalg.vecdot(x, y, dim=dimension).mean(),
-        keywords={"dimension": 1},
-    ),
+    Row("loss.cosineDistance", [X, X], lambda y, x: 1 - torch.linalg.vecdot(x, y).mean()),
     Row("loss.meanPairwiseSquaredError", [X, X], lambda y, x: 4 * (x - y).var(1).mean()),
     Row("loss.l2Loss", [X], lambda x: x.square().sum() / 2),
     Row(

@@ -2,7 +2,7 @@
 
 import torch
 
-from benchmarks.catalogue.table import N, Row
+from benchmarks.catalogue.table import N, Row, Sized, normal
 from samediff import DataType
 
 SHAPE = [DataType.FLOAT, N, N]
@@ -14,6 +14,11 @@ def filled(fill):
 
 def binomial(empty, trials, chance):
     return torch.binomial(empty.fill_(trials), torch.tensor(chance))
+
+
+def categorical(logits, count=None):
+    draws = torch.multinomial(logits.softmax(-1), count or 1, replacement=True)
+    return draws if count else draws[:, 0]
 
 
 def truncated(empty, mean, spread):
@@ -28,4 +33,6 @@ ROWS = [
     Row("random.exponential", [2.0, *SHAPE], filled(torch.Tensor.exponential_), random=True),
     Row("random.bernoulli", [0.3, *SHAPE], filled(torch.Tensor.bernoulli_), random=True),
     Row("random.binomial", [20, 0.3, DataType.FLOAT, 16, 4 * N], filled(binomial), random=True),
+    Row("random.categorical", [normal(Sized(64, 256), N)], categorical, random=True),
+    Row("random.categorical", [normal(Sized(4, 64), N), N], categorical, "many", random=True),
 ]

@@ -70,6 +70,12 @@ def sparse_to_dense(indices, shape, values):
     return values.new_zeros(shape).index_put_(indices.unbind(1), values)
 
 
+def add_slice(x, index, value):
+    result = x.clone()
+    result[index].add_(value)
+    return result
+
+
 def stitch(indices, x):
     return torch.empty_like(x).index_copy_(0, indices[0], x)
 
@@ -106,7 +112,7 @@ VALUES = [
     Row("sd.assign", [X, VECTOR], lambda x, y: y.expand_as(x)),
     Row("sd.zerosLike", [X], torch.zeros_like),
     Row("sd.onesLike", [X], torch.ones_like),
-    Row("sd.create_", [[N, N], FLOAT], lambda shape, _: torch.zeros(shape)),
+    Row("sd.create", [[N, N], FLOAT], lambda shape, _: torch.zeros(shape)),
     Row("sd.fill", [[N, N], FLOAT, 2.5], lambda shape, _, value: torch.full(shape, value)),
     Row("sd.range", [0, CELLS, 1, FLOAT], lambda *limits: torch.arange(*limits[:3], dtype=torch.float32)),
     Row("sd.linspace", [FLOAT, 0.0, 1.0, CELLS], lambda _, *limits: torch.linspace(*limits)),
@@ -138,6 +144,8 @@ INDEXED = [
     Row("sd.slice", [X, [2, 4], [HALF, -1]], lambda x, _, sizes: x[2 : 2 + sizes[0], 4:]),
     Row("sd.stridedSlice", [X, [1, 0], [N, N], [1, 2]], lambda x, *_: x[1:, ::2]),
     Row("sd.createView", [X, np.array([2, 0, 1, 1]), np.array([1, 2, 1, 0, 8, 1, 0])], lambda x, *_: x[:, :8]),
+    Row("sd.setSlice", [X, np.s_[:, ::2], normal(N, HALF)], lambda x, _, value: x.slice_scatter(value, 1, step=2)),
+    Row("sd.addSlice", [X, np.s_[:, ::2], normal(N, HALF)], add_slice),
     Row("sd.gather", [TABLE, INDICES], lambda x, i: x.index_select(0, i)),
     Row("sd.gather", [X, below(N)(N), 1], lambda x, i, axis: x.index_select(axis, i), "columns"),
     Row("sd.gatherNd", [X, POINTS], lambda x, i: x[i.unbind(1)]),

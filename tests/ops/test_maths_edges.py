@@ -69,6 +69,24 @@ def test_large_matrices(sd):
     np.testing.assert_allclose(sd.linalg.matrixDeterminant(extreme).eval(), 1)
 
 
+@pytest.mark.parametrize("shape", [(70, 90), (90, 70), (5, 4, 3), (5, 3, 4), (1, 1)])
+def test_both_kernels_of_qr_and_least_squares(shape):
+    sd, generator = SameDiff.create("numpy"), np.random.default_rng(0)
+    a, b = generator.normal(size=shape), generator.normal(size=(*shape[:-1], 2))
+    for full, mode in [(False, "reduced"), (True, "complete")]:
+        for actual, expected in zip(sd.linalg.qr(a, full), np.linalg.qr(a, mode), strict=True):
+            np.testing.assert_allclose(actual.eval(), expected, atol=1e-10)
+    np.testing.assert_allclose(sd.linalg.lstsq(a, b).eval(), np.linalg.pinv(a) @ b, atol=1e-10)
+    a[0] = 0
+    np.testing.assert_allclose(sd.linalg.lstsq(a, b).eval(), np.linalg.pinv(a) @ b, atol=1e-10)
+
+
+def test_lu_of_a_batch_is_that_of_each_matrix():
+    sd, batch = SameDiff.create("numpy"), np.random.default_rng(0).normal(size=(20, 5, 5))
+    batch[0, :, 1] = 0
+    np.testing.assert_allclose(sd.linalg.lu(batch).eval(), [sd.linalg.lu(each).eval() for each in batch], atol=1e-12)
+
+
 UNCHECKED = {
     "cholesky": lambda linalg, a: linalg.cholesky(a, check=False),
     "logdet": lambda linalg, a: linalg.logdet(a, check=False),

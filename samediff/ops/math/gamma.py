@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B(2), B(4), ...
 _EULER = 0.5772156649015329
-# The positive root of digamma in two parts, of which FLOAT holds the first exactly.
-_ROOT, _ROOT_REST = 1.4616321325302124, 1.2438149938918909e-08
+_ROOT, _ROOT_REST = 1.4616321449683622, 9.549995429965697e-17  # their sum is the positive root of digamma
 
 
 def polynomial(x: SDVariable, coefficients: Sequence[float]) -> SDVariable:
@@ -69,14 +68,15 @@ def _log_gamma(x: SDVariable) -> SDVariable:
 def _digamma_of_positive(x: SDVariable) -> SDVariable:
     """digamma(x) - digamma(root), term by term. Each term is a multiple of `x - root`, so none cancel."""
     start, series = _effort(x)
-    root, distance = _ROOT + _ROOT_REST, x - _ROOT - _ROOT_REST
-    inverse, at_root = 1 / (x + start), 1 / (root + start)
+    rounded = float(x.dataType().numpy.type(_ROOT))
+    distance = x - rounded - (_ROOT - rounded + _ROOT_REST)
+    inverse, at_root = 1 / (x + start), 1 / (_ROOT + start)
     # digamma(z) = ln(z) - rest(1 / z), asymptotically.
     rest = Polynomial([0, 0.5, *(each for k, b in series for each in (b / k, 0))])
     divided = (rest - rest(at_root)) // Polynomial([-at_root, 1])
     value = LOG1P(distance * at_root) + distance * inverse * polynomial(inverse, list((divided * at_root).coef))
     for step in reversed(range(start)):
-        value += distance * (1 / (root + step)) / (x + step if step else x)
+        value += distance * (1 / (_ROOT + step)) / (x + step if step else x)
     return x.graph.owner.where(x.eq(math.inf), x, value)
 
 

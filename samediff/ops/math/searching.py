@@ -8,7 +8,7 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import shape_text
 from samediff.ops.along import count, drop, reduction_axes
-from samediff.ops.base.selection import true_positions
+from samediff.ops.base.indexing import true_positions
 from samediff.ops.conditions import Condition
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import Namespace, op

@@ -39,6 +39,21 @@ class Lu(PerMatrix):
         order = routine("laswp", a.dtype)(np.arange(len(a), dtype=a.dtype)[:, None], swaps)
         return [factors.T, swaps, order[:, 0]]
 
+    def many(self, *stacks: Any) -> Sequence[Any]:
+        # With the batch last, each step of the elimination is one long vector operation.
+        count, size, _ = stacks[0].shape
+        a, swaps = np.empty((size, size + 1, count), stacks[0].dtype), np.empty((size, count), np.intp)
+        a[:, :size], a[:, size] = stacks[0].T, np.arange(size)[:, None]
+        within_row = np.arange(a[0].size).reshape(a[0].shape)
+        for k in range(size):
+            swaps[k] = k + abs(a[k:, k]).argmax(0)
+            places = swaps[k] * within_row.size + within_row
+            pivots = a.take(places)
+            a.reshape(-1)[places], a[k] = a[k].copy(), pivots
+            a[k + 1 :, k] /= np.where(pivots[k] == 0, 1, pivots[k])
+            a[k + 1 :, k + 1 : size] -= a[k + 1 :, k, None] * pivots[k + 1 : size]
+        return [a[:, :size].T, swaps.T[:, None], a[:, size].T]
+
 
 @dataclass(frozen=True)
 class Qr(PerMatrix):

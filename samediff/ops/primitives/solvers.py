@@ -88,14 +88,30 @@ class LeastSquares(PerMatrix):
     def shapes(self, *inputs: Shape) -> list[Shape]:
         return [(inputs[0][1], inputs[1][1])]
 
-    def one(self, *matrices: Any) -> Sequence[Any] | None:
-        from scipy.linalg import lstsq
+    def one(self, *matrices: Any) -> Sequence[Any]:
+        from scipy.linalg import lstsq, qr
 
         a, b = matrices
-        return [lstsq(a, b, _noise(a), check_finite=False, lapack_driver="gelsy")[0]]
+        rank, wide = min(a.shape), a.shape[0] < a.shape[1]
+        reflections, r = qr(a.T if wide else a, mode="raw", check_finite=False)
+        # Pivoting is slow, and is needed only if the rank may not be full.
+        if not routine("trcon", a.dtype)(r)[0] > _noise(a):
+            return [lstsq(a, b, _noise(a), check_finite=False, lapack_driver="gelsy")[0]]
+        solve, reflect, room = routine("trsm", a.dtype, "blas"), routine("ormqr", a.dtype), 64 * (b.shape[1] + 65)
+        if wide:
+            padded = np.pad(solve(1.0, r, b, trans_a=True), [(0, a.shape[1] - rank), (0, 0)])
+            return [reflect("L", "N", *reflections, padded, room)[0]]
+        return [solve(1.0, r, reflect("L", "T", *reflections, b, room)[0][:rank])]
 
     def many(self, *stacks: Any) -> Sequence[Any]:
-        return [np.linalg.pinv(stacks[0], _noise(stacks[0])) @ stacks[1]]
+        a, b = stacks
+        wide = a.shape[1] < a.shape[2]
+        q, r = np.linalg.qr(a.mT if wide else a)
+        inverses = TriangularSolve(check=False, lower=False).compute(r, q.mT).reshape(q.mT.shape)
+        inverses = inverses.mT if wide else inverses
+        doubtful = ~(np.linalg.matrix_norm(a) * np.linalg.matrix_norm(inverses) * _noise(a) < 1)
+        inverses[doubtful] = np.linalg.pinv(a[doubtful], _noise(a))
+        return [inverses @ b]
 
 
 def _noise(a: Array) -> float:

@@ -48,8 +48,8 @@ def _by_counting(sample: Sample, n: SDVariable, p: SDVariable, wanted: SDVariabl
 
 def _stirling_error(x: SDVariable) -> SDVariable:
     """What Stirling's formula lacks of lgamma(x), for a whole x. At 1 and 2 the series diverges."""
-    where = x.graph.owner.where
-    return where(x < 2, 0.08106146679532726, where(x < 3, 0.04134069595540929, stirling_rest(x)))
+    where, x = x.graph.owner.where, cast(x, DataType.FLOAT)  # the result is small, so its error is too
+    return where(x < 2, 0.08106147, where(x < 3, 0.0413407, stirling_rest(x)))
 
 
 def _by_rejection(sample: Sample, n: SDVariable, p: SDVariable, wanted: SDVariable) -> SDVariable:

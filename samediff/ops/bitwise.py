@@ -80,7 +80,7 @@ class SDBitwise(Namespace):
     def bitShiftRight(self, x: Operand, shift: Operand) -> SDVariable:
         """`x >> shift` in the dtype of `x`, keeping the sign. The count is taken modulo the dtype's width.
 
-        >>> sd.bitwise.rightShift([-8, 8], 2).eval()
+        >>> sd.bitwise.rightShift(np.array([-8, 8]), 2).eval()
         array([-2,  2])
         """
         return p.SHR(*_with_count(self.graph, x, shift))

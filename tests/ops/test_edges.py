@@ -26,6 +26,10 @@ INF, NAN = np.inf, np.nan
         ("sd.variance", (), [5], 0, [0]),
         ("sd.standardDeviation", (), [0.1, 0.1, 0.1], 0, [0, 0, 0]),
         ("sd.cumprod", (0,), [2, 0, 3, 0], [2, 0, 0, 0], [1, 8, 0, 0]),
+        ("sd.segmentMax", ([0, 0, 0, 1, 1],), [7, 2, 7, -INF, -INF], [7, -INF], [1, 0, 0, 1, 0]),
+        ("sd.segmentMin", ([0, 0, 0],), [1, NAN, NAN], [NAN], [0, 1, 0]),
+        ("sd.segmentProd", ([0, 0, 0, 1, 1],), [INF, 2, 3, 0, 5], [INF, 0], [6, INF, INF, 5, 0]),
+        ("sd.scatterMax", ([0, 1, 2], [1, 1, NAN]), [1, 2, 3], [1, 2, NAN], [0.5, 1, 0]),
         ("nn.relu", (), [0, -INF, INF], [0, 0, INF], [0, 0, 1]),
         ("nn.relu6", (1,), [0.5, 1, 6], [1, 1, 6], [0, 0, 0]),
         ("nn.leakyRelu", (0.5,), [0, -INF], [0, -INF], [1, 0.5]),
@@ -80,18 +84,50 @@ def test_ops_that_keep_the_dtype(sd, dtype):
         (x.max(1), value.max(1)),
         (sd.math.amin(x, 0), value.min(0)),
         (sd.cumsum(x, 1), value.cumsum(1, dtype)),
-        (x @ x.T, value @ value.T),
+        (x @ x.T, (value @ value.T).astype(dtype)),
         (x**2 // 3 % 4, value**2 // 3 % 4),
         (sd.math.sign(x), np.sign(value)),
         (sd.math.round(x), value),
-        (sd.clipByValue(x, 1, 4), value.clip(1, 4)),
-        (sd.nn.relu6(x), value.clip(0, 6)),
+        (sd.clipByValue(x, 1, 4), value.clip(1, 4).astype(dtype)),
+        (sd.nn.relu6(x), value.clip(0, 6).astype(dtype)),
         (sd.where(x > 2, x, 1), np.where(value > 2, value, 1)),
         (sd.scatterAdd(x, [1, 1], x), np.stack([value[0], value[1] + value.sum(0, dtype)])),
         (x[::-1, [2, 0]], value[::-1, [2, 0]]),
+        (sd.sort(x, descending=True), np.array([[5, 3, 0], [7, 2, 1]], dtype)),
+        (sd.scatterDiv(x, [1], 2), np.array([[3, 0, 5], [1, 3.5, 0.5]]).astype(dtype)),
+        (sd.segmentProd(x, [0, 0]), np.array([[6, 0, 5]], dtype)),
+        (sd.unsortedSegmentMin(x, [0, 0], 1), value.min(0, keepdims=True)),
+        (sd.einsum("ij,ij->i", x, x), np.array([34, 54], dtype)),
+        (x.at[:, 1].add(1), np.array([[3, 1, 5], [2, 8, 1]], dtype)),
     ]
     for actual, (_, expected) in zip(sd.function([x], [result for result, _ in pairs])(value), pairs, strict=True):
         assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint64"])
+def test_long_sorts_are_stable(sd, dtype):
+    special_values = [NAN, -NAN, INF, -INF, 0.0, -0.0, -1.5, 1e-40] if "float" in dtype else [0, 1, 7]
+    limits = np.finfo(dtype) if "float" in dtype else np.iinfo(dtype)
+    generator, x = np.random.default_rng(0), sd.placeHolder("x", dtype, 2, 400)
+    function = sd.function([x], sd.argsort(x))
+    tied = generator.choice(np.array([*special_values, limits.min, limits.max], dtype), (2, 400))
+    for value in (tied, generator.permutation(800).reshape(2, 400).astype(dtype)):
+        assert_array_equal(function(value), np.argsort(value, stable=True))
+
+
+def test_long_segment_sums_do_not_drift(sd):
+    x, ids = sd.constant(np.full(10**6, 0.3, np.float32)), np.zeros(10**6, np.int32)
+    assert_allclose(sd.segmentSum(x, ids).eval(), [300_000], 1e-6)
+
+
+def test_einsum_multiplies_the_cheapest_pair_first(sd):
+    tall = sd.constant(np.ones((200_000, 2)))
+    assert sd.einsum("ia,ja,jb->ib", tall, tall, tall).eval()[0, 0] == 400_000
+
+
+def test_range_keeps_a_symbolic_size(sd):
+    x = sd.placeHolder("x", "float32", "n")
+    assert sd.range(x.getShape()[0]).getShape() == sd.range(0, sd.sizeAt(x, 0)).getShape() == x.getShape()
 
 
 def test_float_reductions_of_large_integers_round_once(sd):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
-from samediff import ArgumentError, GraphError, SameDiff, SameDiffError
+from samediff import ArgumentError, SameDiff, SameDiffError
 
 EXAMPLES = {"numpy": 250, "cpu": 30}  # each example is a compilation
 BOUNDS = st.none() | st.integers(-7, 7)
@@ -46,7 +46,7 @@ def keys(draw, advanced):
 
 
 def check(backend, shape, key, unknown, variables):
-    """Compare the value and the gradient. With `variables`, every number and array in the key is fed."""
+    """Compare the value, the gradient and both updates. With `variables`, every number and array in the key is fed."""
     sd, feed = SameDiff.create(backend), {}
 
     def fed(value):
@@ -58,16 +58,21 @@ def check(backend, shape, key, unknown, variables):
 
     def entry_of(entry):
         if isinstance(entry, slice):
-            return slice(entry_of(entry.start), entry_of(entry.stop), entry.step)
+            return slice(entry_of(entry.start), entry_of(entry.stop), entry.step if unknown else entry_of(entry.step))
         return fed(entry) if variables and entry is not None and entry is not ... else entry
 
     places = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     chosen = np.asarray(places[key])
     weights = np.arange(1.0, chosen.size + 1).reshape(chosen.shape)
     x = fed(places * 1.0)
-    result = x[tuple(map(entry_of, key))]
-    (gradient,) = sd.gradients(result * fed(weights), x)
-    value, slope = sd.function(list(feed), [result, gradient])(*feed.values())
+    index, given = tuple(map(entry_of, key)), fed(weights)
+    result = x[index]
+    results = [result, *sd.gradients(result * given, x), x.at[index].set(given), x.at[index].add(given)]
+    value, slope, written, added = sd.function(list(feed), results)(*feed.values())
+    expected = np.arange(float(places.size))
+    expected[chosen.ravel()] = weights.ravel()
+    assert_array_equal(written, expected.reshape(shape), strict=True)
+    assert_array_equal(added, places + slope, strict=True)
     assert_array_equal(value, chosen * 1.0, strict=True)
     assert_array_equal(slope, np.bincount(chosen.ravel(), weights.ravel(), places.size).reshape(shape))
     assert all(a == b or not isinstance(a, int) for a, b in zip(result.getShape(), chosen.shape, strict=True))
@@ -103,8 +108,8 @@ def test_any_index(backend, advanced, variables):
         np.s_[:, [0, 1], None, 2],
         np.s_[[[0], [1]], ::-1, [2, 2, -1]],
         np.s_[[True, True], :, [3, 0]],
-        np.s_[:, True],
-        np.s_[False, 0],
+        np.s_[:, np.True_],
+        np.s_[np.False_, 0],
         np.s_[[],],
         np.s_[range(2),],
         np.s_[(0, 1), (2, 2)],
@@ -135,6 +140,39 @@ def test_sizes_and_constants_as_bounds(sd):
     results = [x[: n // 2], x[n - 1], x[-(n // 3) :], x[two : sd.sizeAt(x, 0) - 1 : two], x[-two], x.get(slice(-two))]
     np.testing.assert_equal(sd.function([x], results)(v), [v[:3], v[6], v[-2:], v[2:6:2], v[-2], v[:-2]])
     assert sd.constant(v)[two:-two].getShape() == (3,)
+
+
+def test_a_python_bool_is_refused_because_it_is_what_equality_gives():
+    sd = SameDiff.create("numpy")
+    x = sd.placeHolder("x", "float32", 3)
+    for slip in (lambda: x[x == 0], lambda: x[:, True], lambda: x.at[x != 0].set(1), lambda: sd.where(x == 0, 1, x)):
+        with pytest.raises(ArgumentError, match="compare with eq"):
+            slip()
+    assert sd.variables() == [x]
+
+
+def test_a_window_that_slides_in_a_loop_has_a_known_size(sd):
+    v = np.arange(10.0).reshape(5, 2)
+    x, starts = sd.var("x", v), sd.placeHolder("starts", "int32", -1)
+
+    def step(_, carries, slices):
+        (i,) = slices
+        return [carries[0].at[i : i + 2, 1].add(x[i - 1 + 1 : i + 2, 0])], [x[i : i + 2]]
+
+    (total,), (windows,) = sd.scan(step, [x], [starts])
+    assert windows.getShape()[1:] == (2, 2)
+    function = sd.function([starts], [total[:, 1], windows, *sd.gradients(total, x)])
+    counts = np.array([1, 1, 1, 2, 1])
+    expected = [v[:, 1] + counts * v[:, 0], [v[:2], v[3:], v[-3:-1]], np.stack([1 + counts, counts**0], 1)]
+    np.testing.assert_equal(function([0, 3, -3]), [np.asarray(each) for each in expected])
+    for start in (4, -1, -2, -6):
+        with pytest.raises(IndexError, match=f"2 positions from {start} are out of range for size 5"):
+            function([start])
+
+
+def test_outside_a_loop_a_window_stops_at_the_end(sd):
+    i = sd.placeHolder("i", "int32")
+    assert_array_equal(sd.constant([1, 2, 3])[i : i + 2].eval({i: 2}), [3])
 
 
 def test_iterating_gives_the_rows(sd):
@@ -194,13 +232,13 @@ def test_a_fed_index_is_checked_on_every_run(sd):
 
 def test_what_a_variable_refuses():
     sd = SameDiff.create("numpy")
-    x, step = sd.placeHolder("x", "float32", -1), sd.placeHolder("step", "int32")
-    with pytest.raises(GraphError, match="must be known"):
-        x[::step]
-    with pytest.raises(ArgumentError, match="scatterUpdate"):
+    x = sd.placeHolder("x", "float32", -1)
+    with pytest.raises(ArgumentError, match=r"x.at\[index\].set"):
         x[0] = 1
+    with pytest.raises(ArgumentError, match="one index"):
+        x.at[0][0]
     with pytest.raises(ArgumentError, match="known size"):
         list(x)
     with pytest.raises(IndexError):
         x[[0], [0]]
-    assert sd.variables() == [x, step]
+    assert sd.variables() == [x]

@@ -146,7 +146,9 @@ def test_methods_of_a_variable(name, args, expected):
 
 def promoted(first, second):
     """NumPy's rule, except that a float beats an integer of any width, and that arithmetic on BOOL gives INT."""
-    floats = [each for each in (first, second) if each.kind == "f"]
+    floats = [each for each in (first, second) if DataType.of(each).is_float]
+    if {each.name for each in floats} == {"float16", "bfloat16"}:
+        return np.dtype(np.float32)
     dtype = np.result_type(*(floats or (first, second)))
     return np.dtype(np.int32) if dtype.kind == "b" else dtype
 

@@ -3,13 +3,14 @@
 import functools
 import inspect
 import pickle
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from samediff import DifferentialFunction, GraphError, SameDiff, SameDiffError, ops
+from samediff import DataType, DifferentialFunction, GraphError, SameDiff, SameDiffError, ops
 from samediff.ops.base import SDBaseOps
 from samediff.ops.namespace import Namespace
 from tests.ops import differences
@@ -94,7 +95,7 @@ def test_values_shapes_dtypes_and_gradients(sd, row, precision, unknown):
     outputs = iter(sd.function(inputs, [*results, *first, *second])(*arrays))
 
     follows_inputs = any(array.dtype == np.float64 for array in row.arrays)
-    from_data = row.op == "sd.where" or any(array.dtype.kind == "i" for array in arrays)
+    from_data = row.op in ("sd.where", "sd.range") or any(array.dtype.kind == "i" for array in arrays)
     for result, expected in zip(results, truth.values, strict=True):
         actual = next(outputs)
         dtype = precision if follows_inputs and expected.dtype == np.float64 else expected.dtype
@@ -107,6 +108,33 @@ def test_values_shapes_dtypes_and_gradients(sd, row, precision, unknown):
             actual = next(outputs)
             assert actual.dtype == arrays[position].dtype
             assert_close(actual, expected, TOLERANCES[precision][order], f"gradient {order} of input {position}")
+
+
+def follows_floats(row):
+    """Whether the row has DOUBLE inputs, and float results of their dtype."""
+    return row.dtype is None and any(array.dtype == np.float64 for array in row.arrays)
+
+
+@each([row for row in CASES if follows_floats(row)])
+def test_16_bit_floats_agree_with_float(row):
+    """Values and gradients, from inputs that both types hold exactly. Each row takes one backend and one type."""
+    choice = zlib.crc32(repr(row).encode())
+    narrow, roundoff = [(DataType.HALF, 2**-11), (DataType.BFLOAT16, 2**-8)][choice % 2]
+    sd, found = SameDiff.create("numpy" if choice // 2 % 4 else "cpu"), []
+    floats = [position for position, array in enumerate(row.arrays) if array.dtype == np.float64]
+    with np.errstate(over="ignore"):
+        arrays = [array.astype(narrow.numpy) if i in floats else array for i, array in enumerate(row.arrays)]
+    inputs = placeholders(sd, arrays)
+    for operands in (inputs, [x.castTo(DataType.FLOAT) if i in floats else x for i, x in enumerate(inputs)]):
+        results = row.apply(sd, *row.arguments(sd, operands))
+        smooth = [result for result in results if result.dataType().is_float]
+        found.append(results + [g for y in smooth[:1] for g in sd.gradients(y, *(operands[i] for i in floats))])
+    values = sd.function(inputs, found[0] + found[1])(*arrays)
+    for number, (actual, expected) in enumerate(zip(values, values[len(found[0]) :], strict=False)):
+        assert actual.dtype == (narrow.numpy if expected.dtype == np.float32 else expected.dtype)
+        with np.errstate(over="ignore"):
+            rounded = expected.astype(actual.dtype).astype(expected.dtype)
+        assert_close(actual.astype(expected.dtype), rounded, 16 * roundoff, f"result {number}")
 
 
 @each([row for row in CASES if row.is_class])
@@ -159,14 +187,16 @@ def test_names(row):
     plain = row.apply(sd, *args)
     suffixes = ["", *(f":{number}" for number in range(1, len(plain)))]
     with sd.withNameScope("scope"):
-        named = {"scope/leading": row.apply(sd, "leading", *args), "scope/key": row.apply(sd, *args, name="key")}
+        named = {"scope/key": row.apply(sd, *args, name="key")}
+        if row.op != "sd.einsum":  # its first argument is a string already
+            named["scope/leading"] = row.apply(sd, "leading", *args)
     for name, results in named.items():
         assert [result.name() for result in results] == [name + suffix for suffix in suffixes]
         assert [result.getCreator().opName() for result in results] == [r.getCreator().opName() for r in plain]
         assert sd.getVariable(name) is results[0]
     before = sd.variables(), sd.ops()
     with pytest.raises(GraphError, match="in use"):
-        row.apply(sd, "scope/key", *args)
+        row.apply(sd, *args, name="scope/key")
     assert (sd.variables(), sd.ops()) == before
 
 

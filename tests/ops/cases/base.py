@@ -30,13 +30,6 @@ from tests.ops.cases.rows import (
 NO_AXES = Fixed(ints())
 
 
-def _scattered(ref, indices, updates, add):
-    result = ref.copy()
-    for position in np.ndindex(indices.shape):
-        result[indices[position]] = updates[position] + (result[indices[position]] if add else 0)
-    return result
-
-
 def _exclusive_from_the_end(x):
     return np.stack([x[:, column + 1 :].prod(1) for column in range(x.shape[1])], 1)
 
@@ -131,10 +124,10 @@ INDEXING = [
     Case("sd.gather", (MATRIX, [3, 3, 0], -1), lambda x: x[:, [3, 3, 0]]),
     Case("sd.gather", (MATRIX, np.array(1, np.uint8), 0), lambda x, i: x[i]),
     Case("sd.gather", (MATRIX, [], 0), lambda x: x[:0]),
-    Case("sd.scatterAdd", (MATRIX, ints(2, 0, 2), OTHER), lambda *a: _scattered(*a, add=True)),
-    Case("sd.scatterAdd", (ROW, ints([1, 1], [-1, 0]), floats(2, 2)), lambda *a: _scattered(*a, add=True)),
+    Case("sd.scatterAdd", (MATRIX, ints(2, 0, 2), OTHER), f.scattered(np.add)),
+    Case("sd.scatterAdd", (ROW, ints([1, 1], [-1, 0]), floats(2, 2)), f.scattered(np.add)),
     Case("sd.scatterAdd", (ROW_MASK, [0, 0, 1], True), lambda ref: ref + ints(2, 1, 0, 0)),
-    Case("sd.scatterUpdate", (MATRIX, ints(2, 0, 2), OTHER), lambda *a: _scattered(*a, add=False)),
+    Case("sd.scatterUpdate", (MATRIX, ints(2, 0, 2), OTHER), f.scattered(lambda old, new: new)),
     Case("sd.oneHot", (ints(2, 0, 5, -1), 3), lambda i: i[:, None] == np.arange(3), dtype=FLOAT),
     Case("sd.oneHot", (ints(2, 0), 3, 0, 5, -1, INT), lambda i: np.where(np.arange(3)[:, None] == i, 5, -1), dtype=INT),
     Refusal("sd.gather", (MATRIX, ints(0, 3), 0), OutOfRangeError, "gather.*index 3", late=True),

@@ -51,6 +51,18 @@ def truncated(x, y):
     return np.trunc(x / y).astype(np.result_type(x, y))
 
 
+def scattered(combine):
+    """The reference of a scatter that applies `combine(old, update)` for each index in turn."""
+
+    def reference(ref, indices, updates):
+        result = ref.copy()
+        for position in np.ndindex(indices.shape):
+            result[indices[position]] = combine(result[indices[position]], updates[position])
+        return result
+
+    return reference
+
+
 def along(reference, axis=None, keepdims=False):
     """The reference of one reduction."""
     return lambda *arrays: reference(*arrays, axis=axis, keepdims=keepdims)

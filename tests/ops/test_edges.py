@@ -125,6 +125,34 @@ def test_einsum_multiplies_the_cheapest_pair_first(sd):
     assert sd.einsum("ia,ja,jb->ib", tall, tall, tall).eval()[0, 0] == 400_000
 
 
+def test_the_indexed_ops_work_on_a_batch(sd):
+    def body(_, slices):
+        x, ids, i = slices
+        return [
+            sd.sort(x),
+            sd.unsortedSegmentMax(x, ids, 2),
+            sd.scatterMul(x, ids, x),
+            x.at[i : i + 2].set(x[:2] * x[i]),
+        ]
+
+    arrays = [np.array([[3.0, 1, 2], [0, 5, 4]]), np.array([[1, 0, 1], [0, 0, 1]]), np.array([1, 0])]
+    found = []
+    for batched in (True, False):
+        inputs = [sd.constant(array) for array in arrays]
+        rows = [body(sd, [each[k] for each in inputs]) for k in range(2)]
+        results = sd.vmap(body, *inputs) if batched else [sd.stack(0, *pair) for pair in zip(*rows, strict=True)]
+        found.append(sd.function([], [*results, *(sd.gradients(y**2, inputs[0])[0] for y in results)])())
+    np.testing.assert_equal(*found)
+
+
+def test_concat_and_stack_say_that_the_axis_comes_first(sd):
+    x = sd.constant([1, 2])
+    for method in (sd.concat, sd.stack):
+        for arguments in [([x, x], 0), ([x, x],), (x, x)]:
+            with pytest.raises(TypeError, match="the axis comes first"):
+                method(*arguments)
+
+
 def test_range_keeps_a_symbolic_size(sd):
     x = sd.placeHolder("x", "float32", "n")
     assert sd.range(x.getShape()[0]).getShape() == sd.range(0, sd.sizeAt(x, 0)).getShape() == x.getShape()

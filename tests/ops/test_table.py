@@ -14,7 +14,7 @@ from samediff import DataType, DifferentialFunction, GraphError, SameDiff, SameD
 from samediff.ops.base import SDBaseOps
 from samediff.ops.namespace import Namespace
 from tests.ops import differences
-from tests.ops.cases.rows import placeholders
+from tests.ops.cases.rows import Fixed, placeholders
 from tests.ops.cases.table import CASES, DRAWS, REFUSALS
 
 NAMESPACES = ("bitwise", "cnn", "image", "linalg", "loss", "math", "nn", "random", "rnn")
@@ -111,8 +111,11 @@ def test_values_shapes_dtypes_and_gradients(sd, row, precision, unknown):
 
 
 def follows_floats(row):
-    """Whether the row has DOUBLE inputs, and float results of their dtype."""
-    return row.dtype is None and any(array.dtype == np.float64 for array in row.arrays)
+    """Whether the row has DOUBLE inputs, and float results that take their dtype from those alone."""
+    constants = [np.asarray(each.value) for each in row.args if isinstance(each, Fixed)]
+    if row.dtype or any(constant.dtype.kind == "f" for constant in constants):
+        return False
+    return any(array.dtype == np.float64 for array in row.arrays)
 
 
 @each([row for row in CASES if follows_floats(row)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samediff.core.errors import OutOfRangeError, ShapeError
 from samediff.core.shapes import axes_of, broadcast_shapes, replaced
@@ -27,8 +27,8 @@ def _take_along(x: SDVariable, chosen: SDVariable, axis: int) -> SDVariable:
     return Gather(tuple(range(len(own))))(x, *(broadcast(each, shape) for each in indices))
 
 
-def _reversed_again(grad: SDVariable, result: SDVariable, *args: object, **kwargs: object) -> list[SDVariable]:
-    return [grad.graph.owner.reverseSequence(grad, *args[1:], name=None, **kwargs)]
+def _reversed_again(grad: SDVariable, result: SDVariable, x: SDVariable, *args: Any, **kwargs: Any) -> list[SDVariable]:
+    return [grad.graph.owner.reverseSequence(grad, *args, **kwargs)]
 
 
 class Sorting(Namespace):
@@ -91,7 +91,7 @@ class Sorting(Namespace):
 
     @op("reverse_sequence", gradient=_reversed_again)
     def reverseSequence(
-        self, x: SDVariable, /, seq_lengths: SDVariable, seqDim: int = -1, batchDim: int = 0
+        self, x: SDVariable, seq_lengths: SDVariable, seqDim: int = -1, batchDim: int = 0
     ) -> SDVariable:
         """For each `b` along `batchDim`, the first `seq_lengths[b]` entries along `seqDim` are reversed.
 

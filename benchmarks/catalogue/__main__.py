@@ -49,9 +49,11 @@ def faults_of(row: Row, size: str, workers: list[WorkerProcess]) -> list[str]:
 
 def time_case(row: Row, size: str, workers: list[WorkerProcess], rounds: int) -> list[Timing]:
     turns = [[worker.request("time_round") for worker in workers] for _ in range(rounds)]
+    sides = list(zip(*turns, strict=True))
+    disturbed = any(all(each.disturbed for each in side) for side in sides)
     return [
-        Timing(row.name, size, which, *(min(times[which] for times in side) for side in zip(*turns, strict=True)))
-        for which in turns[0][0]
+        Timing(row.name, size, which, *(min(each.seconds[which] for each in side) for side in sides), disturbed)
+        for which in turns[0][0].seconds
     ]
 
 

@@ -23,6 +23,7 @@ class Timing:
     which: str
     ours: float
     peer: float
+    disturbed: bool
 
     @property
     def ratio(self) -> float:
@@ -39,9 +40,12 @@ def report(timings: list[Timing], rounds: int, everything: bool) -> str:
     shown = sorted(rows, key=worst.__getitem__, reverse=True)[: None if everything else max(WORST, slow)]
     columns = [(size, which) for size in sizes for which in PASSES]
     header = ["Op", *(f"{size.capitalize()}, {TITLES[which]}" for size, which in columns)]
+    doubtful = len({timing.row for timing in timings if timing.disturbed})
+    warning = f"Other programs took the cores in every round of {doubtful} rows, whose times (marked ?) mean little."
     return "\n\n".join(
         [
             f"{machine()}; {versions([OURS, PEER])}.",
+            *([warning] if doubtful else []),
             f"Our time over PyTorch's, as a geometric mean of {len(rows)} rows:",
             mean_table(timings),
             f"Rows more than {LIMIT} times slower at the {sizes[0]} size, in either pass: {slow}.",
@@ -63,4 +67,4 @@ def mean_table(timings: list[Timing]) -> str:
 def cell(timing: Timing | None) -> str:
     if timing is None:
         return MISSING
-    return f"{number(timing.ours * 1e6)} / {number(timing.peer * 1e6)} = {timing.ratio:.2f}"
+    return f"{number(timing.ours * 1e6)} / {number(timing.peer * 1e6)} = {timing.ratio:.2f}{'?' * timing.disturbed}"

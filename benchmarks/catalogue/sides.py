@@ -3,8 +3,12 @@
 import timeit
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +25,25 @@ PEER = "torch"
 PASSES = FORWARD, BACKWARD = "forward", "backward"
 ROUND_SECONDS = 0.008
 SMALL_ROUND_SECONDS = 0.002
+# OpenMP's barriers take whole time slices when a thread has to wait for a core, which would flatter us.
+DISTURBING_WAIT = 0.25
+
+
+class Round(NamedTuple):
+    """The least seconds for one call of each pass, and whether other programs took the cores meanwhile."""
+
+    seconds: dict[str, float]
+    disturbed: bool
+
+
+def seconds_waited() -> float:
+    """How long this process's threads have stood waiting for a core, where Linux tells."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        # A thread may end after it is listed.
+        with suppress(OSError):
+            nanoseconds += int(path.read_text().split()[1])
+    return nanoseconds / 1e9
 
 
 def cotangents(case: Case, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
@@ -106,12 +129,11 @@ class Side:
                 arrays[place] = case.inputs[position].for_peer(arrays[place])
         return answers
 
-    def time_round(self) -> dict[str, float]:
-        """Gives the least seconds for one call of each pass."""
+    def time_round(self) -> Round:
         calls, seconds = (10, SMALL_ROUND_SECONDS) if self.case.size == SMALL else (1, ROUND_SECONDS)
-        times = {}
+        times, waited, start = {}, seconds_waited(), perf_counter()
         for which, call in self.calls.items():
             timer = timeit.Timer(call)
             # The first call wakes the threads and refills the caches.
             times[which] = min(timer.timeit(1), *batches(timer, calls, seconds))
-        return times
+        return Round(times, seconds_waited() - waited > DISTURBING_WAIT * (perf_counter() - start))

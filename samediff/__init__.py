@@ -33,6 +33,7 @@ from samediff.ops.nn import *  # noqa: F403
 from samediff.ops.rnn import *  # noqa: F403
 from samediff.runtime.function import Function
 from samediff.samediff import SameDiff
+from samediff.training.evaluation import *  # noqa: F403
 from samediff.training.schemes import (
     ConstantInitScheme,
     IdentityInitScheme,

@@ -1,0 +1,186 @@
+"""What all evaluations share: accumulating, merging, naming columns and printing."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from samediff.core.dtypes import Array
+from samediff.core.enums import Choice
+from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError, UnknownNameError
+from samediff.ops.operands import is_flag
+from samediff.training.evaluation.rows import Rows, rows_of
+
+S = TypeVar("S")
+Columns: TypeAlias = int | Iterable[str] | None
+Column: TypeAlias = int | str
+
+
+class IMetric(Choice):
+    """A score that an evaluation's `getValue` gives."""
+
+    def minimize(self) -> bool:
+        """Whether less is better."""
+        return False
+
+
+class IEvaluation(ABC):
+    """What `sd.evaluate` and `fit` need of an evaluation. Derive from it to write your own."""
+
+    @abstractmethod
+    def eval(self, labels: Any, predictions: Any, mask: Any = None) -> None:
+        """Add a batch, leaving out whatever has a mask of 0."""
+
+    @abstractmethod
+    def merge(self, other: Self) -> None:
+        """Add all that `other` has seen."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forget the data, and keep the settings."""
+
+    @abstractmethod
+    def getValue(self, metric: Any) -> float:
+        """One score, by a member of the class's `Metric` or its name."""
+
+    @abstractmethod
+    def stats(self) -> str:
+        """A report, as text."""
+
+    def newInstance(self) -> Self:
+        """An empty evaluation with the same settings."""
+        fresh = copy.deepcopy(self)
+        fresh.reset()
+        return fresh
+
+    def __str__(self) -> str:
+        return self.stats()
+
+
+class Accumulating(IEvaluation, Generic[S]):
+    """An evaluation whose batches each give a summary `S`. A batch and a merge add one in the same way."""
+
+    _exclusive: ClassVar[bool] = False
+    _kind: ClassVar[str] = "column"
+
+    def __init__(self, columns: Columns, axis: int) -> None:
+        self._names: list[str] | None = None
+        if isinstance(columns, Iterable) and not isinstance(columns, str):
+            self._names = [str(name) for name in columns]
+            if len(set(self._names)) < len(self._names):
+                raise ArgumentError(f"each {self._kind} needs a name of its own, not {self._names}")
+            columns = len(self._names)
+        self._declared = 0 if columns is None else whole(columns, f"the {self._kind} count", 1)
+        self.setAxis(axis)
+        self.reset()
+
+    @abstractmethod
+    def _empty(self, width: int) -> S:
+        """The summary of no data."""
+
+    @abstractmethod
+    def _summary(self, rows: Rows) -> S:
+        """The summary of a batch. It raises for bad data."""
+
+    @abstractmethod
+    def _add(self, summary: S) -> None:
+        """Add to `_total`, keeping nothing of `summary` that could change."""
+
+    def _width_of(self, rows: Rows) -> int:
+        return rows.width
+
+    def _settings(self) -> dict[str, Any]:
+        """What must agree for a merge."""
+        return {}
+
+    def setAxis(self, axis: int) -> None:
+        """Choose the axis of classes or columns: 1 for NCW and NCHW, -1 for NWC and NHWC."""
+        self._axis = whole(axis, "the axis")
+
+    def getAxis(self) -> int:
+        """The axis of classes or columns."""
+        return self._axis
+
+    def eval(self, labels: Any, predictions: Any, mask: Any = None) -> None:
+        rows = rows_of(labels, predictions, mask, self._axis, self._exclusive)
+        width = self._fitting(self._width_of(rows))
+        self._accumulate(width, self._summary(rows))
+
+    def merge(self, other: Self) -> None:
+        if type(other) is not type(self):
+            raise ArgumentError(f"{type(self).__name__} cannot merge {type(other).__name__}")
+        for name, ours in self._settings().items():
+            if (theirs := other._settings()[name]) != ours:
+                raise ArgumentError(f"cannot merge evaluations whose {name} differs: {ours} and {theirs}")
+        if self._names and other._names and self._names != other._names:
+            raise ArgumentError(f"cannot merge evaluations of {self._names} and of {other._names}")
+        if other._width:
+            self._accumulate(self._fitting(other._width), other._total)
+
+    def reset(self) -> None:
+        self._start(self._declared)
+
+    def newInstance(self) -> Self:
+        fresh = copy.copy(self)
+        fresh.reset()
+        return fresh
+
+    def _start(self, width: int) -> None:
+        self._width: int = width  # 0 until it is known
+        self._total = self._empty(width)
+
+    def _fitting(self, width: int) -> int:
+        if self._width not in (0, width):
+            raise ShapeError(f"the {self._kind} count is {self._width} in this {type(self).__name__}, not {width}")
+        return width
+
+    def _accumulate(self, width: int, summary: S) -> None:
+        if not self._width:
+            self._start(width)
+        self._add(summary)
+
+    def _titles(self) -> list[str]:
+        return self._names or [str(number) for number in range(self._width)]
+
+    def _index(self, column: Column) -> int:
+        if isinstance(column, str):
+            if column not in self._titles():
+                raise UnknownNameError.among(self._kind, column, self._titles())
+            return self._titles().index(column)
+        if not 0 <= whole(column, f"a {self._kind}") < self._width:
+            known = f"the last is {self._width - 1}" if self._width else "nothing has been evaluated"
+            raise OutOfRangeError(f"there is no {self._kind} {column}: {known}")
+        return int(column)
+
+    def _table(self, columns: dict[str, Iterable[Any]]) -> str:
+        """A line for each class or column."""
+        return table([[self._kind.capitalize(), *columns], *zip(self._titles(), *columns.values(), strict=True)])
+
+
+def whole(value: Any, what: str, least: int | None = None) -> int:
+    """`value`, which must be an integer."""
+    if is_flag(value) or not isinstance(value, (int, np.integer)) or (least is not None and value < least):
+        raise ArgumentError(f"{what} must be an integer{'' if least is None else f' from {least} up'}, not {value!r}")
+    return int(value)
+
+
+def ratio(numerator: Any, denominator: Any) -> Array:
+    """A quotient in which NaN, for 0/0, marks a score that is not defined."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.true_divide(numerator, denominator))
+
+
+def mean_of_defined(scores: Any) -> float:
+    """The mean of those scores that are not NaN, or NaN."""
+    return float(ratio(np.nansum(scores), np.count_nonzero(~np.isnan(scores))))
+
+
+def table(lines: Iterable[Sequence[Any]]) -> str:
+    """Aligned text: the first cell of each line to the left, and the others to the right."""
+    cells = [[f"{cell:#.4g}" if isinstance(cell, float) else str(cell) for cell in line] for line in lines]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join("  ".join([title.ljust(first), *map(str.rjust, rest, widths)]) for title, *rest in cells)

@@ -15,6 +15,7 @@ from samediff.core.sizes import Dim, Shape
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import SELECT, Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
+from samediff.ops.primitives.lapack import PerMatrix
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Iota
@@ -200,7 +201,7 @@ class Batcher:
 
 def _shifted(primitive: Primitive, size: Dim) -> Primitive | None:
     """The primitive for inputs that all have a batch axis in front, which it leaves alone."""
-    if isinstance(primitive, (Elementwise, Cast, Check)):
+    if isinstance(primitive, (Elementwise, Cast, Check, PerMatrix)):
         return primitive
     if isinstance(primitive, (Reshape, Assume)):
         return type(primitive)((size, *primitive.shape))

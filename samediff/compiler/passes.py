@@ -6,10 +6,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from samediff.compiler.builder import rebuild
+from samediff.compiler.builder import Builder, rebuild
+from samediff.compiler.handover import hand_over_rows
+from samediff.ops.primitives.factorisations import Svd
+from samediff.ops.primitives.movement import Slice
 from samediff.compiler.control import Control
 from samediff.compiler.hoisting import hoist
-from samediff.compiler.program import Call, Given, Program
+from samediff.compiler.program import Call, Given, Node, Program
 from samediff.compiler.pruning import prune
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import common_size, substitute_shape
@@ -56,7 +59,29 @@ def widen(program: Program) -> Program:
 
 def optimize_control(program: Program) -> Program:
     """Cut loops and branches down to what is needed, and move work out of loops."""
-    return prune(hoist(prune(program))) if any(isinstance(n.primitive, Control) for n in program.nodes) else program
+    if not any(isinstance(node.primitive, Control) for node in program.nodes):
+        return program
+    return hand_over_rows(prune(hoist(hand_over_rows(prune(program)))))
 
 
-PASSES: list[Callable[[Program], Program]] = [unify_sizes, optimize_control]
+def share_factorisations(program: Program) -> Program:
+    """Take singular values from the whole factorisation where that is computed anyway, as their gradient does."""
+    whole = {
+        node.inputs[0]: svd for node in program.nodes if isinstance(svd := node.primitive, Svd) and svd.vectors
+    }
+    if not whole:
+        return program
+    builder = Builder(program.requirements)
+    copies = {node: builder.input(node.descriptor) for node in program.inputs}
+
+    def rewrite(node: Node, inputs: list[Node]) -> Node:
+        if node.primitive != Svd() or node.inputs[0] not in whole:
+            return builder.add(node.primitive, *inputs)
+        first = Slice((0,) * len(node.shape), (1,) * len(node.shape), node.shape)
+        return builder.add(first, builder.add(whole[node.inputs[0]], *inputs))
+
+    builder.copy(program.nodes, copies, rewrite)
+    return builder.finish([copies[node] for node in program.outputs])
+
+
+PASSES: list[Callable[[Program], Program]] = [unify_sizes, share_factorisations, optimize_control]

@@ -45,6 +45,11 @@ class DataType(Enum):
         """The NumPy dtype."""
         return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if self.value == "bfloat16" else self.value)
 
+    @property
+    def working(self) -> "DataType":
+        """The type to compute in: FLOAT for the 16-bit floats, else this one."""
+        return DataType.FLOAT if self.is_narrow else self
+
     def __str__(self) -> str:
         return self.name
 

@@ -127,6 +127,8 @@ class Graph:
     def _take_back(self, variables: int, ops: int, streams: int, initialisations: int) -> None:
         for variable in list(itertools.islice(reversed(self.variables), max(len(self.variables) - variables, 0))):
             self.forget(variable)
+        while self.state_updates and next(reversed(self.state_updates.values())).removed:
+            self.state_updates.popitem()
         while len(self.ops) > ops:
             self.names.release(self.ops.popitem()[0])
         self.streams, self.randomness.initialisations = streams, initialisations

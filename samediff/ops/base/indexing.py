@@ -77,7 +77,7 @@ class Indexing(Namespace):
     def _scatter(self, mode: str, ref: SDVariable, indices: Operand, updates: Operand) -> SDVariable:
         shape, dtype = ref.getShape(), common_type(ref, updates)
         dtype = dtype if mode in ("set", "max", "min") else number_type(dtype)
-        wide = DataType.FLOAT if dtype.is_narrow and mode != "set" else dtype
+        wide = dtype if mode == "set" else dtype.working
         rows = checked_index(lift_indices(self.graph, indices), shape[one_axis(0, len(shape))])
         values = broadcast(lift(self.graph, updates, wide), rows.getShape() + without(shape, [0]))
         mode, values = ("add", -values) if mode == "sub" else (mode, values)

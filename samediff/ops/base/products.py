@@ -157,5 +157,5 @@ class Products(Namespace):
     @op("einsum")
     def _einsum(self, spec: str, *operands: Operand) -> SDVariable:
         dtype = common_type(*operands)
-        wide = DataType.FLOAT if dtype.is_narrow else number_type(dtype)
+        wide = number_type(dtype).working
         return cast(contract(*parse(spec, [lift(self.graph, each, wide) for each in operands])), dtype)

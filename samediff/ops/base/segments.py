@@ -65,7 +65,7 @@ class _Segments:
 
     def total(self, kind: str) -> SDVariable:
         dtype = number_type(self.rows.dataType())
-        wide = accumulator(kind, DataType.FLOAT if dtype.is_narrow else dtype)
+        wide = accumulator(kind, dtype.working)
         return cast(self.combine(kind, cast(self.rows, wide)), dtype)
 
     def scaled_sum(self, divisor: Callable[[SDVariable], SDVariable]) -> SDVariable:

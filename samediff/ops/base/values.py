@@ -41,7 +41,7 @@ class Clipping(Namespace):
                [0.3, 0.4]])
         """
         dtype = float_type(x.dataType())
-        x = p.cast(x, DataType.FLOAT if dtype.is_narrow else dtype)
+        x = p.cast(x, dtype.working)
         limit, axes = lift(self.graph, clipValue, x.dataType()), reduction_axes(x, dimensions)[0]
         # In DOUBLE, since it is the huge values that most need clipping, and their squares would overflow.
         wide = p.cast(x, DataType.DOUBLE)

@@ -224,7 +224,7 @@ class Pow(BaseScalarOp, name="pow", number=31, onnx="Pow", tensorflow="Pow"):
 
     def gradient(self, grad: SDVariable, result: SDVariable, x: SDVariable) -> list[SDVariable | None]:
         power = self.scalarValue
-        return [p.CHAIN(grad, x ** (power - 1) * power) if power and x.dataType().is_float else None]
+        return [p.CHAIN(grad, x ** (power - 1) * power) if power else None]
 
 
 class PowDerivative(_FloatScalarOp, name="_powderivative", number=32):

@@ -104,7 +104,7 @@ def _layer(
         bias, config = None, bias
     settings = kind() if config is None else expect(config, kind)
     dtype = number_type(common_type(x, *weights, *([] if bias is None else [bias])))
-    wide, first = DataType.FLOAT if dtype.is_narrow else dtype, settings.channels_first()
+    wide, first = dtype.working, settings.channels_first()
     x = to_channels_last(cast(x, wide), len(settings.axes), first)
     y = core(x, *(_kernel_first(cast(each, wide), settings) for each in weights), settings.window(), settings.groups)
     if bias is not None:

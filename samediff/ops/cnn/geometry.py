@@ -60,7 +60,7 @@ def overlap(patches: SDVariable, axis: int, geometry: Geometry, image: Shape) ->
     return Slice(_around(shape, axis, geometry.before, 0), (1,) * len(shape), _around(shape, axis, image))(padded)
 
 
-def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int = 1) -> SDVariable:
+def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim = 1) -> SDVariable:
     """The cross-correlation of `[batch, *image, in]` with `[*kernel, in / groups, out]`: `[batch, *counts, out]`.
 
     The inputs have one dtype, and their sizes must agree as written.
@@ -73,7 +73,7 @@ def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int
 class _Convolution(Composite):
     """Takes the gradient of its image from `deconvolve`, where it is another convolution."""
 
-    def __init__(self, sameDiff: SameDiff, x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int) -> None:
+    def __init__(self, sameDiff: SameDiff, x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim) -> None:
         super().__init__(sameDiff, x, weights)
         self.geometry, self.groups = geometry, groups
 
@@ -102,7 +102,7 @@ def _times(first: SDVariable, second: SDVariable, guard: int | None) -> SDVariab
     return (MUL if guard is None else CHAIN)(*same_shape(first, second))
 
 
-def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: int, guard: int | None) -> SDVariable:
+def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim, guard: int | None) -> SDVariable:
     rank, (*_, inputs, outputs) = len(geometry.kernel), weights.getShape()
     patches = windows(x, 1, geometry)
     places, taps = patches.getShape()[: rank + 1], product(geometry.kernel)
@@ -124,7 +124,7 @@ def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: i
 
 
 def deconvolve(
-    y: SDVariable, weights: SDVariable, geometry: Geometry, image: Shape, groups: int = 1, guard: int | None = None
+    y: SDVariable, weights: SDVariable, geometry: Geometry, image: Shape, groups: Dim = 1, guard: int | None = None
 ) -> SDVariable:
     """The adjoint of `convolve` in its first input: from `[batch, *counts, out]` to `[batch, *image, in]`.
 

@@ -61,7 +61,7 @@ def _largest(x: SDVariable, config: PoolingConfig) -> SDVariable:
 
 def _average(x: SDVariable, config: PoolingConfig) -> SDVariable:
     pool, dtype = _Pool.of(x, config), float_type(x.dataType())
-    sums = pool.reduce("add", cast(x, DataType.FLOAT if dtype.is_narrow else dtype))
+    sums = pool.reduce("add", cast(x, dtype.working))
     if config.counts_padding() or not pool.padded:
         return cast(sums / product(pool.geometry.kernel), dtype)
     cells = pool.reduce("add", full(x.graph, pool.plane, 1, sums.dataType()))
@@ -187,7 +187,7 @@ class Pooling(Namespace):
         shape, dtype = of_rank(input, 4), float_type(input.dataType())
         depth = expect(config, LocalResponseNormalizationConfig).depth
         depth = min(depth, shape[3]) if isinstance(shape[3], int) else depth
-        x = cast(input, DataType.FLOAT if dtype.is_narrow else dtype)
+        x = cast(input, dtype.working)
         squares = _Pool(shape, 3, Geometry((2 * depth + 1,), (1,), (1,), (depth,), (depth,))).reduce("add", x * x)
         base = squares * config.alpha + config.bias
         y = x * base**-config.beta

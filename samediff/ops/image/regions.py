@@ -83,7 +83,7 @@ class Regions(Namespace):
         batch, height, width, _ = of_rank(image, 4, "image")
         require_pixels(self.graph, (height, width))
         (rows, columns), dtype = two_sizes(self.graph, cropOutSize), image.dataType()
-        wide = DataType.FLOAT if dtype.is_narrow else float_type(dtype)
+        wide = float_type(dtype).working
         y1, x1, y2, x2 = _corners(cropBoxes, DataType.DOUBLE)
         (count,) = y1.getShape()
         chosen = checked_index(_for_each_box(boxIndices, count, "indices"), batch, wrap=False)
@@ -169,7 +169,7 @@ class Regions(Namespace):
         graph.require(Requirement(most, ">=", 0, "maxOutSize is {}, which is negative", ArgumentError))
         if isinstance(iouThreshold, (int, float)) and not 0 <= iouThreshold <= 1:
             raise ArgumentError(f"iouThreshold lies between 0 and 1; {iouThreshold} does not")
-        dtype = DataType.FLOAT if boxes.dataType().is_narrow else float_type(boxes.dataType())
+        dtype = float_type(boxes.dataType()).working
         y1, x1, y2, x2 = _corners(STOP_GRADIENT(boxes), dtype)
         edges = MIN(y1, y2), MIN(x1, x2), MAX(y1, y2), MAX(x1, x2)
         (count,) = y1.getShape()

@@ -160,7 +160,7 @@ def _sampled(width: int, kernel: Kernel, corners: bool, graph: Graph, old: Dim, 
 def _resized(x: SDVariable, sizes: Shape, taps: Callable[[Graph, Dim, Dim], _Taps]) -> SDVariable:
     dtype, rank = float_type(x.dataType()), len(x.getShape())
     image = _image_sizes(x)
-    x = cast(x, DataType.FLOAT if dtype.is_narrow else dtype)
+    x = cast(x, dtype.working)
     passes = list(zip((rank - 3, rank - 2), image, sizes, strict=True))
     # A pass along the height moves whole rows and is the cheap one, so it gets the wider of the two images.
     growth = sizes[0] - image[0]

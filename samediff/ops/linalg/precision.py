@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def working(x: SDVariable, *others: SDVariable) -> SDVariable:
     """`x` as DOUBLE if it or one of `others` is that, else as FLOAT."""
-    return cast(x, promote_types(common_type(x, *others), DataType.FLOAT))
+    return cast(x, float_type(common_type(x, *others)).working)
 
 
 def like(result: SDVariable, *inputs: SDVariable) -> SDVariable:

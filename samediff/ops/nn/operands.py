@@ -39,7 +39,7 @@ class Precision:
     def __init__(self, graph: Graph, *operands: Any) -> None:
         self.graph = graph
         self.result = float_type(common_type(*(each for each in operands if each is not None)))
-        self.working = DataType.FLOAT if self.result.is_narrow else self.result
+        self.working = self.result.working
 
     def take(self, operand: Any, what: str = "an input", shape: Shape | None = None) -> SDVariable:
         """The operand in the working type. It must have `shape`, if that is given."""

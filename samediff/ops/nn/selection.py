@@ -67,6 +67,6 @@ class Selection(Namespace):
         self.graph.require(Requirement(count, ">=", 0, "k must not be negative, but is {}"))
         self.graph.require(Requirement(length, ">=", count, "the last axis has {} elements, fewer than k, which is {}"))
         rows = reshape(input, (product(leading), length))
-        keys = STOP_GRADIENT(cast(rows, DataType.FLOAT) if rows.dataType().is_narrow else rows)
+        keys = STOP_GRADIENT(cast(rows, rows.dataType().working))
         places = _top_positions(keys, count, bool(sorted))
         return [reshape(each, (*leading, count)) for each in (_picked(rows, places), cast(places, DataType.INT))]

@@ -117,6 +117,8 @@ class Scatter(Primitive):
     def _last_only(self, gathered: SDVariable, base: SDVariable, indices: Sequence[SDVariable]) -> SDVariable:
         """`gathered`, but 0 for each write that a later one covers. The last is found by scattering their numbers."""
         shape, graph = indices[0].getShape(), base.graph
+        if not shape:
+            return gathered
         numbers = positions(graph, shape, range(len(shape)))
         front = tuple(range(len(self.axes)))
         places = full(graph, tuple(base.getShape()[axis] for axis in self.axes), 0, DataType.LONG)

@@ -136,7 +136,7 @@ class Differentiating(Running):
         losses = choose_losses(self.graph)
         if not wrt:
             raise GraphError("the graph has no float VARIABLE; name placeholders or constants in createGradFunction")
-        copy = self.sd.create(self.sd.backend)
+        copy = type(self.sd)(self.sd.backend)
         # The rules run on this graph, since a user's op may have kept hold of its variables.
         with paused_collector(), self.graph.scratch():
             named = reverse.name_gradients(self.graph, reverse.gradients(self.graph, losses, wrt))

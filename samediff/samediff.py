@@ -13,6 +13,7 @@ from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.differentiating import Differentiating
 from samediff.ops.base import SDBaseOps
+from samediff.ops.base.creating import factory_or_op
 from samediff.ops.bitwise import SDBitwise
 from samediff.ops.cnn import SDCNN
 from samediff.ops.control import SDControl
@@ -36,10 +37,11 @@ class SameDiff(Building, Differentiating, Showing, Derivatives, SDBaseOps, SDCon
         self.backend = backend or os.environ.get("SAMEDIFF_BACKEND") or "cpu"
         self.setSeed(seed)
 
-    @classmethod
-    def create(cls, backend: str | None = None, seed: int | None = None) -> Self:
+    @factory_or_op
+    def create(cls: Any, backend: str | None = None, seed: int | None = None) -> SameDiff:
         """An empty graph. The backend is `"cpu"` (native code) or `"numpy"`; `SAMEDIFF_BACKEND` sets the default."""
-        return cls(backend, seed)
+        graph: SameDiff = cls(backend, seed)
+        return graph
 
     @property
     def backend(self) -> str:

@@ -35,7 +35,7 @@ from samediff.compiler.statements import (
 from samediff.compiler.stores import Stores, axes_in
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import flatten, without
-from samediff.core.sizes import Dim, Shape, product
+from samediff.core.sizes import Dim, Shape, product, unknowns
 from samediff.ops.primitives.indexed import Check, Scatter
 from samediff.ops.primitives.movement import Concat, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
@@ -105,7 +105,9 @@ class _Lowering(Stores):
         """Have an output computed in the caller's array, from the first of a chain of updates on."""
         while node in self.placement.overwritten:
             node = self.placement.overwritten[node]
-        self._homes.setdefault(node, output)
+        # An output whose size comes from data has no memory until that is measured.
+        if unknowns(output.size) & self.scope.program.measured <= unknowns(product(node.shape)):
+            self._homes.setdefault(node, output)
 
     def _allocate(self, node: Node) -> Buffer:
         buffer = self.buffers[node] = self._homes.get(node) or Buffer(node.dtype, product(node.shape))

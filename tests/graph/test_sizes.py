@@ -138,3 +138,18 @@ def test_a_size_can_come_from_data(sd):
         assert gradients["w"] == sd.grad("w").eval({"count": [n]}) == 3 * n
     with pytest.raises(ShapeError, match="negative"):
         sd.output({count: [-2]}, "y")
+
+
+def test_a_result_computed_before_its_shape_is_measured(sd):
+    x, shape = sd.placeHolder("x", DataType.DOUBLE, 6), sd.placeHolder("shape", DataType.INT, 2)
+    function = sd.function([x, shape], (x * 2).reshape(shape))
+    for sizes in ((2, 3), (6, 1)):
+        assert_array_equal(function(np.arange(6.0), sizes), np.arange(0.0, 12, 2).reshape(sizes), strict=True)
+
+
+def test_large_results_of_measured_size_stay_the_callers_own(sd):
+    x, values = sd.placeHolder("x", DataType.DOUBLE, -1), np.random.default_rng(0).normal(size=50_000)
+    function = sd.function([x], x[x > 0])
+    feeds = (values, -values, 2 * values)
+    for result, fed in zip([function(each) for each in feeds], feeds, strict=True):
+        assert_array_equal(result, fed[fed > 0])

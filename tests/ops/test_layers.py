@@ -96,3 +96,9 @@ def test_bfloat16_is_kept(row):
     actual = sd.function(inputs, row.apply(sd, *row.arguments(sd, inputs))[0])(*arrays)
     assert actual.dtype == DataType.BFLOAT16.numpy
     assert_allclose(actual.astype(float), row.expected(row.arrays)[0], 0.05, 0.05)
+
+
+def test_removing_a_batch_norm_forgets_its_statistics():
+    sd = SameDiff.create("numpy")
+    sd.remove(sd.nn.batchNormRunning(CUBE, *statistics(sd))[0])
+    assert not sd.graph.state_updates

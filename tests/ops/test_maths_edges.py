@@ -199,3 +199,9 @@ def test_draws_differentiate_in_their_parameters(sd):
     draws = sd.random.exponential(rate, DataType.DOUBLE, 2)
     values, slopes = sd.function([], [draws, sd.gradients(draws, rate)[0]])()
     np.testing.assert_allclose(slopes, -values / [2.0, 0.5])
+
+
+def test_factorisations_under_vmap(sd):
+    matrices = floats(5, 3, 3)
+    (values,) = sd.vmap(lambda sd, rows: [sd.linalg.svd(rows[0])], sd.constant(matrices))
+    np.testing.assert_allclose(values.eval(), np.linalg.svdvals(matrices))

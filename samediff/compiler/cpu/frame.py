@@ -137,8 +137,15 @@ class Frame:
         compiled = self._compiled
         sizes = self._sizes_in(compiled.scope)
         for number in compiled.late:
-            shape = _shape(compiled.results[number], sizes)
-            results.insert(number, self._view(compiled.outputs[number], sizes).reshape(shape).copy())
+            results.insert(number, self._taken(compiled.outputs[number], sizes).reshape(_shape(compiled.results[number], sizes)))
+
+    def _taken(self, buffer: Buffer, sizes: Mapping[Atom, int]) -> Array:
+        """A late output for the caller to keep. A large one is handed over, and the next run allocates another."""
+        view = self._view(buffer, sizes)
+        if view.nbytes < LARGE or buffer not in self._late_memory:
+            return view.copy()
+        self._words[[self._places[Room(atom)] for atom in self._compiled.measured]] = 0
+        return self._late_memory.pop(buffer)[: view.nbytes].view(view.dtype)
 
     def _sizes_in(self, scope: Scope) -> dict[Atom, int]:
         return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in scope.measured}
@@ -182,7 +189,8 @@ class Frame:
         for buffer in self._late[atom]:
             needed = substitute(bytes_of(buffer), sizes)
             if isinstance(needed, int) and (buffer not in self._late_memory or self._late_memory[buffer].size < needed):
-                self._late_memory[buffer] = aligned_empty((max(needed, 0),), _BYTE)
+                allocate = aligned_empty if needed < LARGE else recycled_empty
+                self._late_memory[buffer] = allocate((max(needed, 0),), _BYTE)
                 self._words[self._places[buffer]] = self._late_memory[buffer].ctypes.data
         self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
 

@@ -137,7 +137,7 @@ class Functions(Namespace):
         placeholder of the same name, shape and dtype. What `definition` returns becomes the graph's outputs.
         """
         if name not in self.graph.functions:
-            function, arrays = self.sd.create(self.sd.backend), inputs if isinstance(inputs, Mapping) else None
+            function, arrays = type(self.sd)(self.sd.backend), inputs if isinstance(inputs, Mapping) else None
             function.graph.serial = self.graph.serial
             models = self.graph.find_all(() if arrays is not None else listed(inputs))
             variables = [function.placeHolder(each.label, each.dataType(), each.getShape()) for each in models]

@@ -66,13 +66,13 @@ def signature(function: Callable[..., object]) -> str:
     return str(inspect.Signature(parameters))
 
 
-def fenced(code: str, language: str = "python") -> str:
+def fenced(code: str, language: str) -> str:
     return f"```{language}\n{code}\n```"
 
 
 def calls(names: list[str], function: Callable[..., object]) -> str:
     lines = [textwrap.fill(name + signature(function), 100, subsequent_indent="    ") for name in names]
-    return fenced("\n".join(lines))
+    return fenced("\n".join(lines), "text")
 
 
 def escaped(text: str) -> str:

@@ -15,7 +15,7 @@ from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import estimate
 from samediff.core.dtypes import DataType
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import Cast, ADD, CHAIN, MUL, NEG
+from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG, Cast
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
 from samediff.ops.primitives.reduction import MatMul, Reduce

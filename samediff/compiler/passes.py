@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from samediff.compiler.builder import Builder, rebuild
-from samediff.compiler.handover import hand_over_rows
-from samediff.ops.primitives.factorisations import Svd
-from samediff.ops.primitives.movement import Slice
 from samediff.compiler.control import Control
+from samediff.compiler.handover import hand_over_rows
 from samediff.compiler.hoisting import hoist
 from samediff.compiler.program import Call, Given, Node, Program
 from samediff.compiler.pruning import prune
@@ -19,6 +17,8 @@ from samediff.core.shapes import common_size, substitute_shape
 from samediff.core.sizes import Atom, Dim, as_atom, substitute, unknowns
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import Cast
+from samediff.ops.primitives.factorisations import Svd
+from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.sources import Literal
 
 
@@ -66,9 +66,7 @@ def optimize_control(program: Program) -> Program:
 
 def share_factorisations(program: Program) -> Program:
     """Take singular values from the whole factorisation where that is computed anyway, as their gradient does."""
-    whole = {
-        node.inputs[0]: svd for node in program.nodes if isinstance(svd := node.primitive, Svd) and svd.vectors
-    }
+    whole = {node.inputs[0]: svd for node in program.nodes if isinstance(svd := node.primitive, Svd) and svd.vectors}
     if not whole:
         return program
     builder = Builder(program.requirements)

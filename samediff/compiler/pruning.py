@@ -7,9 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from samediff.compiler.builder import Builder
-from samediff.compiler.control import Control, Loop, programs_in, sizes_needed
-from samediff.compiler.program import Item, Node, Program, Several
-from samediff.ops.primitives.indexed import Gather
+from samediff.compiler.control import Control, Loop
+from samediff.compiler.program import Item, Node, Program
 
 
 class _Use(NamedTuple):

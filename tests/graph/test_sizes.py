@@ -143,8 +143,8 @@ def test_a_size_can_come_from_data(sd):
 def test_a_result_computed_before_its_shape_is_measured(sd):
     x, shape = sd.placeHolder("x", DataType.DOUBLE, 6), sd.placeHolder("shape", DataType.INT, 2)
     function = sd.function([x, shape], (x * 2).reshape(shape))
-    for sizes in ((2, 3), (6, 1)):
-        assert_array_equal(function(np.arange(6.0), sizes), np.arange(0.0, 12, 2).reshape(sizes), strict=True)
+    for wanted in ((2, 3), (6, 1)):
+        assert_array_equal(function(np.arange(6.0), wanted), np.arange(0.0, 12, 2).reshape(wanted), strict=True)
 
 
 def test_large_results_of_measured_size_stay_the_callers_own(sd):

@@ -137,7 +137,9 @@ class Frame:
         compiled = self._compiled
         sizes = self._sizes_in(compiled.scope)
         for number in compiled.late:
-            results.insert(number, self._taken(compiled.outputs[number], sizes).reshape(_shape(compiled.results[number], sizes)))
+            results.insert(
+                number, self._taken(compiled.outputs[number], sizes).reshape(_shape(compiled.results[number], sizes))
+            )
 
     def _taken(self, buffer: Buffer, sizes: Mapping[Atom, int]) -> Array:
         """A late output for the caller to keep. A large one is handed over, and the next run allocates another."""

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any
 
-from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import axes_of, broadcast_shapes, common_size, equal_sizes
 from samediff.core.sizes import product

@@ -6,7 +6,6 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Dim

@@ -193,7 +193,9 @@ def checkpointed_scan(
     return carries, list(map(Concat(0), outputs[stretches], outputs[rest]))
 
 
-def _trace_step(graph: Graph, step: Step, carries: Variables, sequences: Variables, shared: Variables, mapped: bool = False) -> Body:
+def _trace_step(
+    graph: Graph, step: Step, carries: Variables, sequences: Variables, shared: Variables, mapped: bool = False
+) -> Body:
     split = len(carries) + len(sequences)
 
     def traced(*inputs: SDVariable) -> Variables:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from samediff.core.dtypes import DataType, float_type, promote_types
+from samediff.core.dtypes import float_type
 from samediff.ops.operands import common_type
 from samediff.ops.primitives.elementwise import cast
 

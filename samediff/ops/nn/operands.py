@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from samediff.core.dtypes import DataType, float_type
+from samediff.core.dtypes import float_type
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import shape_text

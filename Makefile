@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench bench-scaling install-check
+.PHONY: test lint demo bench bench-ops check-torch bench-loops reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -17,6 +17,18 @@ demo: .venv/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+bench-ops: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.catalogue $(ARGS)
+
+check-torch: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.catalogue --check $(ARGS)
+
+bench-loops: .venv/installed
+	$(BIN)/python -m benchmarks.loops
+
+reference: .venv/installed
+	$(BIN)/python tools/op_reference.py
 
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling

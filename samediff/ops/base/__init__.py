@@ -16,4 +16,4 @@ __all__ = ["Condition", "Conditions", "MMulTranspose"]
 
 
 class SDBaseOps(Arranging, Comparing, Creating, Indexing, Products, Reductions, Segments, Slicing, Sorting, Values):
-    """The ops of `sd`."""
+    """Shapes, indexing, sorting, comparisons, reductions and products."""

@@ -59,3 +59,13 @@ class NoOpNameFoundException(SameDiffError, LookupError):
 
 class GradientCheckError(SameDiffError, AssertionError, ValueError):
     """A symbolic gradient disagrees with finite differences."""
+
+
+class FormatError(SameDiffError, ValueError):
+    """A file that is damaged, foreign or too new, or a graph that a file cannot hold."""
+
+
+class FileError(SameDiffError, OSError):
+    """What the file system refused. It is also the built-in for that, such as `FileNotFoundError`."""
+
+    __str__ = OSError.__str__

@@ -33,10 +33,15 @@ if TYPE_CHECKING:
 
 
 _RECORDS = ("forward", "results", "scope", "source")
+OP_CLASSES: list[type[DifferentialFunction]] = []  # in order of definition; a saved file finds a user's op among these
 
 
 class _AddedWhenBuilt(type):
     """Adds an op to its graph once the whole of `__init__` has run, so that its rules see every setting."""
+
+    def __init__(cls: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        OP_CLASSES.append(cls)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         def build() -> Any:

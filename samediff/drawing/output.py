@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from samediff.core.errors import ArgumentError
+from samediff.core.files import replacing
 from samediff.drawing.diagram import diagram_of
 from samediff.drawing.dot import digraph
 from samediff.drawing.layout import check_size, lay_out
@@ -38,13 +38,6 @@ def draw(sd: SameDiff, gradients: bool, file_format: str) -> bytes:
 
 def write(path: str | os.PathLike[str], contents: bytes) -> Path:
     """Write the whole file, or leave what was there."""
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.write_bytes(contents)
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as stream:
+        stream.write(contents)
     return Path(path)

@@ -154,6 +154,7 @@ def op(
             results = Defined(self.graph.owner, type(self), definition, values, kwargs).results
             return list(results) if several else results[0]
 
+        vars(add)["definition"] = definition  # how a saved file finds it by the name of the method
         return named(add)
 
     return decorate
@@ -168,13 +169,13 @@ def as_variable(graph: Graph, value: Any) -> SDVariable:
     return graph.owner.constant(value)
 
 
-class _Input(NamedTuple):
+class InputSlot(NamedTuple):
     """Stands among an op's settings for one of its inputs."""
 
     position: int
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     """Stands among an op's settings for a dataclass, such as a config, as it was when the op was added."""
 
     kind: type
@@ -206,24 +207,42 @@ class Defined(Composite):
                 *(measured[atom] for atom in sorted(atoms) if atom in measured),
             ]
 
+    @classmethod
+    def restored(
+        cls, sameDiff: SameDiff, method: tuple[type[Namespace], Definition], args: list[Any], kwargs: dict[str, Any]
+    ) -> Defined:
+        """The op that has this `method()` and these `settings()`. It has yet to get its inputs and be added."""
+        op = object.__new__(cls)
+        op.sameDiff, op.is_loss, op._args, op._kwargs = sameDiff, method[1].is_loss, args, kwargs
+        op._namespace, op._definition = method
+        return op
+
+    def method(self) -> tuple[type[Namespace], Definition]:
+        """What was called."""
+        return self._namespace, self._definition
+
+    def settings(self) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments of the call, by position and by keyword."""
+        return self._args, self._kwargs
+
     def _take(self, value: Any) -> Any:
         """`value` with its variables and arrays moved to the inputs."""
         if isinstance(value, np.generic):
             return value.item()
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return _Record(type(value), tuple((name, self._take(field)) for name, field in vars(value).items()))
+            return Record(type(value), tuple((name, self._take(field)) for name, field in vars(value).items()))
         if isinstance(value, (list, tuple, range)):
             return tuple([self._take(each) for each in value])
         if (not isinstance(value, Variable) and not hasattr(value, "__array__")) or isinstance(value, type):
             return value
         cast("list[SDVariable]", self.arguments).append(as_variable(self.sameDiff.graph, value))
-        return _Input(len(self.arguments) - 1)
+        return InputSlot(len(self.arguments) - 1)
 
     def _call(self, function: Callable[..., Any], inputs: Sequence[SDVariable], *leading: object) -> Any:
         def fill(value: Any) -> Any:
-            if isinstance(value, _Input):
+            if isinstance(value, InputSlot):
                 return inputs[value.position]
-            if isinstance(value, _Record):
+            if isinstance(value, Record):
                 return value.kind(**{name: fill(field) for name, field in value.fields})
             return tuple(map(fill, value)) if type(value) is tuple else value
 
@@ -249,7 +268,7 @@ class Defined(Composite):
         code = self._definition.formula.__code__
         names = code.co_varnames[1 : code.co_argcount]
         settings = dict(zip(names, self._args, strict=False)) | self._kwargs
-        return {name: value for name, value in settings.items() if not isinstance(value, _Input)}
+        return {name: value for name, value in settings.items() if not isinstance(value, InputSlot)}
 
     def _store_properties(self, properties: Any) -> None:
         names = self._definition.formula.__code__.co_varnames[1:]
@@ -267,7 +286,7 @@ def _sizes_in(value: object) -> list[Size]:
 def frozen(value: object) -> Hashable:
     """A key that tells apart what `==` does not: 1, 1.0 and True, and the two zeros."""
     kind = type(value)
-    if kind is _Input:
+    if kind is InputSlot:
         return value
     if isinstance(value, (list, tuple)):
         return kind, *map(frozen, value)

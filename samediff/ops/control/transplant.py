@@ -70,5 +70,7 @@ class Transplant:
             return [copies.get(result, result) for result in body.results]
 
         copy = self._bodies.get(body) or self.graph.trace(traced, [*map(self.descriptor, body.inputs)])
+        # An op's formula gives this body again only if it gave the original, and no size has changed.
+        copy.reusable &= body.reusable and all(atom.size() == size for atom, size in self.sizes.items())
         self._bodies[body] = copy
         return copy

@@ -1,0 +1,1 @@
+"""The files that graphs are written to and read from."""

@@ -1,0 +1,1 @@
+"""The library's own file: `save` and `load`. `docs/saving.md` describes the format."""

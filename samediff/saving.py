@@ -1,0 +1,52 @@
+"""The part of `SameDiff` that saves and loads. Each method imports what it needs, to keep `import samediff` fast."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from typing import IO, Any, Self, TypeAlias, cast
+
+from samediff.core.errors import ArgumentError, FormatError
+from samediff.ops.namespace import Namespace
+
+PathOrStream: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+
+def _stream(value: Any, method: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """The caller's stream, which stays open."""
+    if isinstance(value, io.TextIOBase) or not hasattr(value, method):
+        raise ArgumentError(f"expected a path or a binary stream, not {type(value).__name__}")
+    if getattr(value, "closed", False):
+        raise ArgumentError("the stream is closed")
+    return contextlib.nullcontext(value)
+
+
+class Saving(Namespace):
+    """One file holds the graph, its weights, its random state and the state of its training."""
+
+    def save(self, path: PathOrStream, saveUpdaterState: bool = True) -> None:
+        """Write the graph to a file, which changes whole or not at all, or to an open binary stream."""
+        from samediff.core.files import file_errors, replacing
+        from samediff.formats.saved import container, writing
+
+        target = replacing(path) if isinstance(path, (str, os.PathLike)) else _stream(path, "write")
+        tensors = writing.tensors_of(self.sd, saveUpdaterState)
+        with file_errors(path), target as stream:
+            container.write(stream, tensors)
+
+    @classmethod
+    def load(cls, path: PathOrStream, loadUpdaterState: bool = True, backend: str | None = None) -> Self:
+        """The graph that `save` wrote. The classes of your own ops must have been defined or imported first."""
+        from samediff.core.files import file_errors
+        from samediff.formats.saved import container, reading
+
+        named = isinstance(path, (str, os.PathLike))
+        where: Any = path
+        try:
+            with file_errors(path), open(where, "rb") if named else _stream(path, "read") as stream:
+                size = os.fstat(stream.fileno()).st_size if named and stream.seekable() else None
+                tensors = container.read(stream, size)
+            return cast(Self, reading.graph_from(tensors, lambda: cast(Any, cls).create(backend), loadUpdaterState))
+        except FormatError as error:
+            raise error.within(f"cannot load {os.fspath(where)!r}" if named else "cannot load") from error.__cause__

@@ -6,6 +6,8 @@ from samediff.core.enums import OpType, VariableType
 from samediff.core.errors import (
     ArgumentError,
     DataTypeError,
+    FileError,
+    FormatError,
     GradientCheckError,
     GraphError,
     NoOpNameFoundException,
@@ -58,6 +60,8 @@ __all__ = [
     "DataType",
     "DataTypeError",
     "DifferentialFunction",
+    "FileError",
+    "FormatError",
     "Function",
     "GradientCheckError",
     "GraphError",

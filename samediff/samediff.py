@@ -12,6 +12,7 @@ from samediff.building import Building
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.differentiating import Differentiating
+from samediff.evaluating import Evaluating
 from samediff.ops.base import SDBaseOps
 from samediff.ops.base.creating import factory_or_op
 from samediff.ops.bitwise import SDBitwise
@@ -25,11 +26,12 @@ from samediff.ops.nn import SDNN
 from samediff.ops.random import SDRandom
 from samediff.ops.rnn import SDRNN
 from samediff.runtime.plan import BACKENDS
+from samediff.saving import Saving
 from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Building, Differentiating, Showing, Derivatives, SDBaseOps, SDControl):
+class SameDiff(Building, Differentiating, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:

@@ -117,7 +117,7 @@ def test_stats_name_the_classes():
         (lambda: Evaluation(3).eval([0, 1], np.eye(2)), ValueError, "is 3 .* not 2"),
         (lambda: Evaluation(axis=2).eval([0, 1], np.eye(2)), IndexError, "no axis 2"),
         (lambda: Evaluation(binaryDecisionThreshold=0.2).eval([0], [[1, 0, 0]]), ValueError, "two classes"),
-        (lambda: Evaluation(0), ValueError, "from 1 up"),
+        (lambda: Evaluation(0), ValueError, "at least 1"),
         (lambda: Evaluation(["a", "a"]), ValueError, "name of its own"),
         (lambda: Evaluation(3).precision(3), IndexError, "the last is 2"),
         (lambda: Evaluation(["cat", "dog"]).recall("dogs"), KeyError, "did you mean 'dog'"),

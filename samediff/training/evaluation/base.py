@@ -12,12 +12,13 @@ import numpy as np
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError, UnknownNameError
-from samediff.ops.operands import is_flag
 from samediff.training.evaluation.rows import Rows, rows_of
+from samediff.training.settings import count
 
 S = TypeVar("S")
 Columns: TypeAlias = int | Iterable[str] | None
 Column: TypeAlias = int | str
+_MOST_AXES = 64  # NumPy's limit
 
 
 class IMetric(Choice):
@@ -74,7 +75,7 @@ class Accumulating(IEvaluation, Generic[S]):
             if len(set(self._names)) < len(self._names):
                 raise ArgumentError(f"each {self._kind} needs a name of its own, not {self._names}")
             columns = len(self._names)
-        self._declared = 0 if columns is None else whole(columns, f"the {self._kind} count", 1)
+        self._declared = 0 if columns is None else count()(f"the {self._kind} count", columns)
         self.setAxis(axis)
         self.reset()
 
@@ -99,7 +100,7 @@ class Accumulating(IEvaluation, Generic[S]):
 
     def setAxis(self, axis: int) -> None:
         """Choose the axis of classes or columns: 1 for NCW and NCHW, -1 for NWC and NHWC."""
-        self._axis = whole(axis, "the axis")
+        self._axis: int = count(-_MOST_AXES)("the axis", axis)
 
     def getAxis(self) -> int:
         """The axis of classes or columns."""
@@ -151,7 +152,7 @@ class Accumulating(IEvaluation, Generic[S]):
             if column not in self._titles():
                 raise UnknownNameError.among(self._kind, column, self._titles())
             return self._titles().index(column)
-        if not 0 <= whole(column, f"a {self._kind}") < self._width:
+        if count(0)(f"the {self._kind}", column) >= self._width:
             known = f"the last is {self._width - 1}" if self._width else "nothing has been evaluated"
             raise OutOfRangeError(f"there is no {self._kind} {column}: {known}")
         return int(column)
@@ -159,13 +160,6 @@ class Accumulating(IEvaluation, Generic[S]):
     def _table(self, columns: dict[str, Iterable[Any]]) -> str:
         """A line for each class or column."""
         return table([[self._kind.capitalize(), *columns], *zip(self._titles(), *columns.values(), strict=True)])
-
-
-def whole(value: Any, what: str, least: int | None = None) -> int:
-    """`value`, which must be an integer."""
-    if is_flag(value) or not isinstance(value, (int, np.integer)) or (least is not None and value < least):
-        raise ArgumentError(f"{what} must be an integer{'' if least is None else f' from {least} up'}, not {value!r}")
-    return int(value)
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:

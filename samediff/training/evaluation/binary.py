@@ -10,8 +10,9 @@ import numpy as np
 from samediff.core.dtypes import Array
 from samediff.core.errors import ShapeError
 from samediff.training.evaluation.base import Column, Columns, IMetric
-from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over, thresholds_of
+from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over
 from samediff.training.evaluation.rows import Rows, levels_for, scores_in, truths_in
+from samediff.training.settings import number
 
 
 class EvaluationBinary(Deciding[Array]):
@@ -41,7 +42,8 @@ class EvaluationBinary(Deciding[Array]):
     _kind = "output"
 
     def __init__(self, size: Columns = None, decisionThreshold: Any = 0.5, *, axis: int = 1) -> None:
-        self._thresholds = thresholds_of(decisionThreshold)
+        given = np.array(decisionThreshold, object)
+        self._thresholds = np.reshape([number()("a threshold", each) for each in given.flat], given.shape)
         super().__init__(size, axis)
 
     def _settings(self) -> dict[str, Any]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, ShapeError
-from samediff.training.evaluation.base import Columns, IMetric, table, whole
-from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over, thresholds_of
+from samediff.training.evaluation.base import Columns, IMetric, table
+from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over
 from samediff.training.evaluation.rows import Rows, classes_in, levels_for, scores_in
+from samediff.training.settings import count, number, optional
 
 _CLASSES_SHOWN = 30
 
@@ -60,10 +61,8 @@ class Evaluation(Deciding[_Confusion]):
     ) -> None:
         if numClasses is not None and labels is not None:
             raise ArgumentError("give numClasses or labels, not both")
-        self._top = whole(topN, "topN", 1)
-        self._threshold = binaryDecisionThreshold
-        if self._threshold is not None and thresholds_of(self._threshold).ndim:
-            raise ArgumentError(f"binaryDecisionThreshold is one number, not {self._threshold!r}")
+        self._top = count()("topN", topN)
+        self._threshold = optional(number())("binaryDecisionThreshold", binaryDecisionThreshold)
         if isinstance(numClasses, int) and numClasses == 1:
             numClasses = 2  # one output stands for two classes
         super().__init__(labels if numClasses is None else numClasses, axis)

@@ -11,9 +11,8 @@ import numpy as np
 
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
-from samediff.core.errors import ArgumentError
-from samediff.ops.operands import is_number
 from samediff.training.evaluation.base import Accumulating, Column, mean_of_defined, ratio
+from samediff.training.settings import number
 
 S = TypeVar("S")
 
@@ -109,8 +108,7 @@ class Deciding(Accumulating[S]):
 
     def fBeta(self, beta: float, over: Over = None) -> float:
         """As `f1`, with recall counting `beta` times as much as precision."""
-        if not is_number(beta) or not 0 <= beta < np.inf:
-            raise ArgumentError(f"beta must be a finite number from 0 up, not {beta!r}")
+        beta = number(0)("beta", beta)
         return self._score(lambda outcomes: outcomes.f_beta(beta), over)
 
     def gMeasure(self, over: Over = None) -> float:
@@ -158,11 +156,3 @@ class Deciding(Accumulating[S]):
         """The plain score for a member of `Metric`."""
         methods = {"GMEASURE": "gMeasure", "MCC": "matthewsCorrelation", "FAR": "falseAlarmRate"}
         return float(getattr(self, methods.get(name, name.lower()))())
-
-
-def thresholds_of(value: Any) -> Array:
-    """A decision threshold, or one for each column."""
-    items = list(value) if isinstance(value, (list, tuple)) or np.ndim(value) else [np.asarray(value)[()]]
-    if not items or not all(is_number(item) and not np.isnan(item) for item in items):
-        raise ArgumentError(f"a threshold must be a number, not {value!r}")
-    return np.array(value, np.float64)

@@ -10,9 +10,10 @@ import numpy as np
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError
-from samediff.training.evaluation.base import Accumulating, Column, Columns, IMetric, mean_of_defined, whole
+from samediff.training.evaluation.base import Accumulating, Column, Columns, IMetric, mean_of_defined
 from samediff.training.evaluation.curves import PrecisionRecallCurve, RocCurve, Sweep
 from samediff.training.evaluation.rows import Rows, classes_in, levels_for, scores_in, truths_in
+from samediff.training.settings import count
 
 
 class _Scores(NamedTuple):
@@ -32,7 +33,7 @@ class Ranking(Accumulating[_Scores]):
         AUPRC = auto()
 
     def __init__(self, thresholdSteps: int = 0, *, labels: Columns = None, axis: int = 1) -> None:
-        self._steps = whole(thresholdSteps, "thresholdSteps", 0)
+        self._steps = count(0)("thresholdSteps", thresholdSteps)
         self._levels = np.arange(self._steps + 1) / max(self._steps, 1)
         super().__init__(labels, axis)
 

@@ -18,7 +18,7 @@ from samediff.compiler.narrow import convert
 from samediff.compiler.placement import storage_of
 from samediff.compiler.program import Node
 from samediff.core.shapes import flatten, solid, unflatten
-from samediff.core.sizes import Atom, Dim, Shape, linear_in, product, terms_of
+from samediff.core.sizes import Atom, Dim, Shape, as_atom, linear_in, product, terms_of
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Gather
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose, Update, inverse
@@ -105,12 +105,17 @@ class Elements:
         buffer, position, *_ = access(
             tuple(chosen[axis].size() if axis in axes else next(rest) for axis in range(len(shape)))
         )
-        offsets = []
+        offsets: list[Expr] = []
         for atom, node in zip(chosen.values(), indices, strict=True):
             parts = linear_in(position, atom)
             assert parts
             stride, position = parts
-            offsets.append(self.value(node, index[:split], guards) * index_value(stride))
+            value = self.value(node, index[:split], guards)
+            if value.op == "index" and as_atom(value.detail) and not offsets and atom is not chosen[axes[-1]]:
+                # A leading index that only counts along a loop is no data: it keeps the rows apart.
+                position += value.detail * stride
+            else:
+                offsets.append(value * index_value(stride))
         return Access(buffer, position, guards, sum(offsets[1:], offsets[0]))
 
 

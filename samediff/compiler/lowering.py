@@ -197,16 +197,13 @@ class _Lowering(Stores):
     def _running(self, primitive: Cumulative | Recurrence, node: Node) -> None:
         buffer, (axes, index) = self._allocate(node), box(node.shape)
         position, before = flatten(index, node.shape), (index[primitive.axis] - 1,)
-        previous = load(Access(buffer, position - product(node.shape[primitive.axis + 1 :]), before))
+        stored = load(Access(buffer, position - product(node.shape[primitive.axis + 1 :]), before))
         *factor, term = (self.value(each, index) for each in node.inputs)
-        value = (
-            previous.apply(primitive.kind, term)
-            if isinstance(primitive, Cumulative)
-            else previous.apply("chain", *factor) + term
-        )
-        self.emit(
-            axes, Access(buffer, position), guarded(before, value, term), ordered=axes_in([index[primitive.axis]])
-        )
+        # Adding to -0.0 changes nothing, not even the sign of a zero.
+        kind = primitive.kind if isinstance(primitive, Cumulative) else "add"
+        previous = guarded(before, stored, term.like(-0.0 if kind == "add" and node.dtype.is_float else identity(kind, node.dtype)))
+        value = (previous.apply("chain", *factor) if factor else previous).apply(kind, term)
+        self.emit(axes, Access(buffer, position), value, ordered=axes_in([index[primitive.axis]]))
 
     def _concat(self, primitive: Concat, node: Node) -> None:
         buffer = self._allocate(node)
@@ -243,6 +240,8 @@ class _Lowering(Stores):
             )
         value = self.value(piece, index)
         ordered = axes_in(index[:split])
+        if target.offset:
+            ordered = tuple(axis for axis in ordered if axis not in unknowns(target.position))
         self.emit(
             axes,
             target,

@@ -11,6 +11,8 @@ import pytest
 from samediff import DataType, SameDiff
 from samediff.compiler.cpu import target
 from samediff.compiler.functions import FUNCTIONS
+from samediff.ops.operands import same_shape
+from samediff.ops.primitives.elementwise import REM
 
 BOUND = 4
 COUNT = 4000  # of each kind of random argument
@@ -19,11 +21,12 @@ REFERENCES = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{"a" + name: getattr(np, "arc" + name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "pow": np.power,
+    "rem": np.fmod,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": mpmath.erf,
     "erfc": mpmath.erfc,
 }
-BINARY = ("pow", "atan2")
+BINARY = ("pow", "atan2", "rem")
 
 pytestmark = [pytest.mark.parametrize("dtype", [np.float32, np.float64])]
 
@@ -81,6 +84,10 @@ def arguments_for(name, dtype, count):
         # Exponents that spread the results over the whole range, where an error in the logarithm shows most.
         y = rng.uniform(-1.06, 1.06, x.size) * math.log(np.finfo(dtype).max) / np.log(np.abs(x))
         groups += [(np.abs(x), y), (x, np.rint(y))]
+    if name == "rem":
+        # Next to a multiple, the quotient rounds to a whole number.
+        multiples = (x * rng.integers(1, 2 ** rng.integers(1, 26, x.size))).astype(dtype)
+        groups += [(multiples, x), (np.nextafter(multiples, dtype(0)), x)]
     return [np.concatenate(each, dtype=dtype) for each in zip(*groups, strict=True)]
 
 
@@ -120,7 +127,7 @@ def ulps(found, exact):
 
 def compiled(sd, name, dtype, *shape):
     inputs = [sd.placeHolder(each, DataType.of(dtype), *shape) for each in ("xy" if name in BINARY else "x")]
-    return sd.function(inputs, getattr(sd.math, name)(*inputs))
+    return sd.function(inputs, REM(*same_shape(*inputs)) if name == "rem" else getattr(sd.math, name)(*inputs))
 
 
 def assert_accurate(found, arguments, exact):

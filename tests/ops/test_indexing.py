@@ -242,3 +242,14 @@ def test_what_a_variable_refuses():
     with pytest.raises(IndexError):
         x[[0], [0]]
     assert sd.variables() == [x]
+
+
+@pytest.mark.parametrize("length", [3, 64, 1003])
+def test_long_scatters_with_repeats(sd, length):
+    rng = np.random.default_rng(0)
+    x, places = sd.var("x", np.zeros((70, 40))), sd.placeHolder("places", "int64", 70, -1)
+    at, weights = rng.integers(-40, 40, (70, length)), rng.normal(size=(70, length))
+    wanted = np.zeros((70, 40))
+    np.add.at(wanted, (np.arange(70)[:, None], at), weights)
+    (grad,) = sd.gradients((sd.takeAlongAxis(x, places, 1) * weights).sum(), x)
+    np.testing.assert_allclose(grad.eval({places: at}), wanted, atol=1e-12)

@@ -205,3 +205,34 @@ def test_factorisations_under_vmap(sd):
     matrices = floats(5, 3, 3)
     (values,) = sd.vmap(lambda sd, rows: [sd.linalg.svd(rows[0])], sd.constant(matrices))
     np.testing.assert_allclose(values.eval(), np.linalg.svdvals(matrices))
+
+
+@pytest.mark.parametrize("special", [1.0, 0.0, 1e-200], ids=["ordinary", "zero", "tiny"])
+def test_the_gradients_of_long_products(sd, special):
+    values = 1 + floats(80, 64) / 10
+    values[3, 5] = special
+    x = sd.var("x", values)
+    (slopes,) = sd.gradients(sd.prod(x, 1).sum(), x)
+    (curvatures,) = sd.gradients(slopes[:, 5].sum(), x)
+    without = [np.delete(values, k, 1).prod(1) for k in range(64)]
+    without_two = [np.delete(values, [k, 5], 1).prod(1) * (k != 5) for k in range(64)]
+    np.testing.assert_allclose(slopes.eval(), np.transpose(without), 1e-12)
+    np.testing.assert_allclose(curvatures.eval(), np.transpose(without_two), 1e-12)
+
+
+@pytest.mark.parametrize("condition", [1e1, 1e4])
+def test_least_squares_in_float(sd, condition):
+    u, _, vt = np.linalg.svd(floats(60, 30), full_matrices=False)
+    a, b = (u * np.geomspace(1, condition, 30) @ vt).astype(np.float32), floats(60, 2).astype(np.float32)
+    wanted = np.linalg.lstsq(a.astype(float), b.astype(float))[0]
+    np.testing.assert_allclose(sd.linalg.lstsq(a, b, 0.0).eval(), wanted, 1e-3, 1e-5)
+
+
+def test_a_batch_of_small_systems_shared_among_threads(sd):
+    a, b = floats(3000, 8, 8) + 8 * np.eye(8), floats(3000, 8, 1)
+    wanted = np.linalg.solve(a, b)
+    a[2900, 0, 0], wanted[2900] = np.nan, np.nan
+    np.testing.assert_allclose(sd.linalg.solve(a, b).eval(), wanted)
+    a[2950] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="2950"):
+        sd.linalg.solve(a, b).eval()

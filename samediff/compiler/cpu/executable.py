@@ -11,6 +11,7 @@ from samediff.compiler.cpu.frame import Frame
 from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
 from samediff.core.sizes import Atom
+from samediff.core.threads import thread_count
 
 
 class NativeExecutable:
@@ -19,7 +20,7 @@ class NativeExecutable:
     def __init__(self, program: Program, state: int) -> None:
         self._compiled = compiled = Compiled(program, target.host(), state)
         self._library = jit.load(compiled.text, compiled.target)
-        self._threads = pool.thread_count()
+        self._threads = thread_count()
         self._frames: list[Frame] = []
         if compiled.threaded:
             pool.start(self._threads)
@@ -53,8 +54,11 @@ class NativeExecutable:
 
     def _enter(self, frame: Frame, arrays: Sequence[Any]) -> list[Array] | None:
         results = [make() for make in frame.makers]
+        late = self._compiled.late
+        if late:
+            frame.replace_late_outputs()
         if not frame.enter(*arrays, *results):
             return None
-        if self._compiled.late:
+        if late:
             frame.add_late_outputs(results)
         return results

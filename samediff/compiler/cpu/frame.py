@@ -85,6 +85,7 @@ class Frame:
         self._growable = set(filter(self._may_have_room, compiled.measured))
         self._arena = aligned_empty((0,), _BYTE)
         self._late_memory: dict[Buffer, Array] = {}
+        self._given: dict[Buffer, int] = {}  # late outputs whose memory the caller now has, with its bytes
         self._layouts: dict[Hashable, _Sized] = {}
         self._sizes: dict[Atom, int] = {}
         self.makers: list[Callable[[], Array]] = []  # of the outputs that are allocated before the call
@@ -107,6 +108,7 @@ class Frame:
             self._layouts[key] = sized
         self._words[:], self._sizes, self.makers, *_ = self._layouts[key]
         self._late_memory.clear()
+        self._given.clear()
 
     def _lay_out(self, sizes: dict[Atom, int], expected: Array, arrays: Sequence[Array]) -> _Sized:
         compiled, words = self._compiled, self._words.copy()
@@ -142,12 +144,22 @@ class Frame:
             )
 
     def _taken(self, buffer: Buffer, sizes: Mapping[Atom, int]) -> Array:
-        """A late output for the caller to keep. A large one is handed over, and the next run allocates another."""
+        """A late output for the caller to keep. A large one is handed over."""
         view = self._view(buffer, sizes)
         if view.nbytes < LARGE or buffer not in self._late_memory:
             return view.copy()
-        self._words[[self._places[Room(atom)] for atom in self._compiled.measured]] = 0
-        return self._late_memory.pop(buffer)[: view.nbytes].view(view.dtype)
+        memory = self._late_memory.pop(buffer)
+        self._given[buffer] = memory.size
+        return memory[: view.nbytes].view(view.dtype)
+
+    def replace_late_outputs(self) -> None:
+        """Before a run, find memory like that which the last run handed over."""
+        while self._given:
+            self._provide(*self._given.popitem())
+
+    def _provide(self, buffer: Buffer, count: int) -> None:
+        memory = self._late_memory[buffer] = (aligned_empty if count < LARGE else recycled_empty)((count,), _BYTE)
+        self._words[self._places[buffer]] = memory.ctypes.data
 
     def _sizes_in(self, scope: Scope) -> dict[Atom, int]:
         return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in scope.measured}
@@ -191,9 +203,7 @@ class Frame:
         for buffer in self._late[atom]:
             needed = substitute(bytes_of(buffer), sizes)
             if isinstance(needed, int) and (buffer not in self._late_memory or self._late_memory[buffer].size < needed):
-                allocate = aligned_empty if needed < LARGE else recycled_empty
-                self._late_memory[buffer] = allocate((max(needed, 0),), _BYTE)
-                self._words[self._places[buffer]] = self._late_memory[buffer].ctypes.data
+                self._provide(buffer, max(needed, 0))
         self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
 
 

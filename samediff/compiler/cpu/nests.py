@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -10,13 +11,15 @@ from samediff.compiler.cpu import scalars
 from samediff.compiler.cpu.ir import Function, Integer, Value, literal, type_of
 from samediff.compiler.cpu.lanes import Lanes, Point
 from samediff.compiler.cpu.layout import NestFunction
-from samediff.compiler.cpu.vectorize import Loops
+from samediff.compiler.cpu.vectorize import Loops, slope
+from samediff.compiler.expressions import Access, Expr
 from samediff.compiler.fusion import Nest
-from samediff.compiler.statements import Store, extent
+from samediff.compiler.statements import Store, estimate, extent
 from samediff.core.dtypes import DataType
 from samediff.core.sizes import Atom, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
+_AHEAD = 8  # elements for each turn of a scatter that is not in vectors
 _SHORT_SUM = 16  # up to this many FLOAT additions in a row lose too little to need DOUBLE
 
 
@@ -32,10 +35,41 @@ class NestWriter(Lanes):
         self.reductions = [store for store in nest.stores if store.combine]
         self.reduced = [axis for axis in loops.spans if axis in nest.reduced]
         self.across_lanes = loops.vector in self.reduced
+        self.running = self._running()
+        # A load may have to wait for the address of the store before it, so a scatter reads several places ahead.
+        self.scatters = [store.target.offset for store in nest.stores if store.target.offset and store.ordered]
+
+    def _running(self) -> dict[Expr, Store]:
+        """What is a number at first, and then a store's value one turn of the innermost loop ago: a register."""
+        inner = next(reversed(self.loops.spans), None)
+        if self.reductions or self.axis or inner is None or (self.blocked and inner == self.nest.axes[0]):
+            return {}
+        later = (inner.size() - 1,)
+        return {
+            each: store
+            for store in self.nest.stores
+            if store.ordered == (inner,) and (step := slope(store.target, inner))
+            for each in store.expressions
+            if each.op == "select" and each.args[0].detail == later and each.args[2].op == "const"
+            if each.args[1].detail == Access(store.target.buffer, store.target.position - step, later)
+        }
 
     def write(self) -> None:
         """Write the body of the function."""
-        self._open([axis for axis in self.loops.spans if axis not in self.reduced], [Point({})], [], self._results)
+        kept = [axis for axis in self.loops.spans if axis not in self.reduced]
+        self._open(kept[:-1] if self.running else kept, [Point({})], [], self._scan if self.running else self._results)
+
+    def _scan(self, points: list[Point], _: list[Value]) -> list[Value]:
+        """The innermost loop of a nest with running values."""
+
+        def turn(inner: list[Point], previous: list[Value]) -> list[Value]:
+            (point,) = inner
+            point.values.update(zip(self.running, previous, strict=True))
+            self._statements(inner, [])
+            return [self.value(store.value, point) for store in self.running.values()]
+
+        self._open([*self.loops.spans][-1:], points, [self.value(each.args[2], points[0]) for each in self.running], turn)
+        return []
 
     def _open(self, axes: Sequence[Atom], points: list[Point], carried: list[Value], body: Body) -> list[Value]:
         """Run `body` inside loops over `axes`."""
@@ -57,6 +91,10 @@ class NestWriter(Lanes):
             return self._open(axes[1:], inner, totals, body)
 
         if lanes == 1:
+            if not self.axis and len(axes) == 1 and self.scatters and estimate(extent(axis)) >= 4 * _AHEAD:
+                whole = function.add(function.binary("and", function.binary("sub", stop, start), -_AHEAD), start)
+                function.loop(start, whole, _AHEAD, lambda index, _: turn(index, [], [None] * _AHEAD))
+                start = whole
             return function.loop(start, stop, 1, turn, carried)
         if isinstance(start, int) and isinstance(stop, int):
             rest = (stop - start) % (lanes * unroll)
@@ -142,6 +180,8 @@ class NestWriter(Lanes):
     def _statements(self, points: list[Point], totals: list[Value]) -> list[Value]:
         """All the work for one index of every axis."""
         function = self.function
+        for point, place in itertools.product(points, self.scatters):
+            self.value(place, point)
         for point in points:
             for store in self.nest.stores:
                 value = self.value(store.value, point)

@@ -1,4 +1,4 @@
-"""The one pool of native threads: how many there should be, and starting them."""
+"""The one pool of native threads."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from samediff.compiler.cpu.jit import immortal, support
 from samediff.compiler.cpu.support import LINE, Seat
 from samediff.core.errors import ArgumentError
 from samediff.core.memory import aligned_empty
+from samediff.core.threads import MOST
 
-_MOST = 1024
-_seats = immortal(aligned_empty((_MOST, LINE), np.dtype(np.int64)))
+_seats = immortal(aligned_empty((MOST, LINE), np.dtype(np.int64)))
 _seats[:] = 0
 ADDRESS: int = _seats.ctypes.data
 _started = 1  # the caller is the first thread
@@ -30,20 +30,6 @@ _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 _start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
     ("PyThread_start_new_thread", ctypes.pythonapi)
 )
-
-
-def thread_count() -> int:
-    """`SAMEDIFF_NUM_THREADS`, or else the cores that this process's affinity and container quota allow."""
-    setting = os.environ.get("SAMEDIFF_NUM_THREADS")
-    if setting:
-        if not setting.strip().isdecimal() or not 1 <= int(setting) <= _MOST:
-            raise ArgumentError(f"SAMEDIFF_NUM_THREADS must be a number from 1 to {_MOST}, not {setting!r}")
-        return int(setting)
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, math.ceil(int(quota) / int(period)))
-    return min(count, _MOST)
 
 
 def start(count: int) -> None:

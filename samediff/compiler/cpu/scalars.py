@@ -56,7 +56,7 @@ def _on_floats(function: Function, op: str, *values: Value) -> Value:
         return function.intrinsic(_INTRINSICS[op], *values)
     if op in ("ldexp", "exponent", "mantissa"):
         return _shortcut(function, op, *values)
-    return library_call(function, "fmod" if op == "rem" else op, *values)
+    return library_call(function, op, *values)
 
 
 def unlikely_chain(function: Function, grad: Value, slope: Value) -> Value:

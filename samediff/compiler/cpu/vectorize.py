@@ -80,6 +80,9 @@ def choose_loops(nest: Nest, target: Target, block: int | None = None) -> Loops:
             else (None, ())
         )
         cost = vectors * (work + sum(5 if each in turned else _step_cost(steps[each], lanes) for each in accesses))
+        # A scattered store is slower again than a gathered load.
+        scattered = [store for store in nest.stores if _step_cost(steps.get(store.target, 0), lanes) > 2 * NEAR]
+        cost += vectors * 10 * lanes * sum(axis not in store.reduced for store in scattered)
         if axis in nest.reduced:
             outputs = math.prod(count for other, count in counts.items() if other not in nest.reduced)
             cost += outputs * reductions * 3 * math.log2(lanes)

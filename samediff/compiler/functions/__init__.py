@@ -6,7 +6,7 @@ Each is within 4 ulp for FLOAT and DOUBLE, whether or not the target fuses `fma`
 from collections.abc import Callable
 
 from samediff.compiler.expressions import Expr
-from samediff.compiler.functions import circular, exponential, logarithmic, power
+from samediff.compiler.functions import circular, exponential, logarithmic, power, remainder
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "exp": exponential.exp,
@@ -22,6 +22,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "acosh": logarithmic.acosh,
     "atanh": logarithmic.atanh,
     "pow": power.power,
+    "rem": remainder.fmod,
     "sin": circular.sin,
     "cos": circular.cos,
     "tan": circular.tan,

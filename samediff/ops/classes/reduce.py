@@ -240,7 +240,7 @@ class Min(BaseReduceSameOp, name="reduce_min", number=2, onnx="ReduceMin", tenso
 
 
 class Prod(BaseReduceSameOp, name="reduce_prod", number=3, onnx="ReduceProd", tensorflow="Prod"):
-    """prod(x). The gradient never divides, so it is right at zeros."""
+    """prod(x). The gradient is right at zeros too."""
 
     def reduce(self, axes: Axes, x: SDVariable) -> SDVariable:
         return reduce("mul", x, axes)

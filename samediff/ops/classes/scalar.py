@@ -224,6 +224,8 @@ class Pow(BaseScalarOp, name="pow", number=31, onnx="Pow", tensorflow="Pow"):
 
     def gradient(self, grad: SDVariable, result: SDVariable, x: SDVariable) -> list[SDVariable | None]:
         power = self.scalarValue
+        if power == -0.5:
+            return [p.CHAIN(grad, result**3 * power)]
         return [p.CHAIN(grad, x ** (power - 1) * power) if power else None]
 
 

@@ -28,6 +28,16 @@ def _softmax_gradient(grad: SDVariable, y: SDVariable, x: SDVariable, dimension:
     return [precision.give(CHAIN(grad - total(CHAIN(grad, y), axes), y))]
 
 
+def _normal_distribution(x: SDVariable) -> SDVariable:
+    return ERFC(x * -math.sqrt(0.5)) * 0.5
+
+
+def _exact_gelu_gradient(grad: SDVariable, y: SDVariable, x: SDVariable) -> list[SDVariable]:
+    precision, x = widened(x)
+    slope = _normal_distribution(x) + CHAIN(EXP(x * x * -0.5) * (2 * math.pi) ** -0.5, x)
+    return [precision.give(CHAIN(precision.take(grad), slope))]
+
+
 def _clipped(x: SDVariable, low: float, high: float, below: float, inside: SDVariable, above: float) -> SDVariable:
     """`inside` on the closed range of `x`, and constants beyond it."""
     where = x.graph.owner.where
@@ -148,7 +158,7 @@ class Activations(Namespace):
         """x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))) / 2: the tanh approximation of GELU."""
         return self._gated(x, (x + x**3 * 0.044715) * (2 * math.sqrt(2 / math.pi)))
 
-    @op("exact_gelu")
+    @op("exact_gelu", gradient=_exact_gelu_gradient)
     def exactGelu(self, x: SDVariable) -> SDVariable:
         """x * (1 + erf(x / sqrt(2))) / 2: x times the normal distribution function.
 
@@ -156,8 +166,7 @@ class Activations(Namespace):
         array([-0.1587,  0.    ,  0.8413])
         """
         precision, x = widened(x)
-        gated = x * (ERFC(x * -math.sqrt(0.5)) * 0.5)
-        return precision.give(self.sd.where(self.sd.math.isFinite(x), gated, self.relu(x)))
+        return precision.give(CHAIN(_normal_distribution(x), x))
 
     @op("elu")
     def elu(self, x: SDVariable) -> SDVariable:

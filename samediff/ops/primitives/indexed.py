@@ -210,4 +210,5 @@ def checked_index(index: SDVariable, size: Dim, wrap: bool = True) -> SDVariable
     fits = (greatest < limit) & (least >= (-limit if wrap else 0))
     culprit = cast(sd.where(greatest < limit, least, greatest), dtype)
     check = Check("index {} is out of range for size {}", OutOfRangeError)
-    return check(sd.where(index < 0, index + limit, index) if wrap else index, fits, culprit, limit)
+    index = check(index, fits, culprit, limit)
+    return sd.where(index < 0, index + limit, index) if wrap else index

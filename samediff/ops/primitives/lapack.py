@@ -12,6 +12,7 @@ import importlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from samediff.core.dtypes import Array
 from samediff.core.errors import SameDiffError
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Dim, Shape, product
+from samediff.core.threads import all_in_parallel, thread_count
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.movement import narrow, reshape
 
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 # Up to this size a call costs more than its arithmetic, so a batch is better served all at once.
 SMALL = 24
+_SHARE = 50_000  # elements of small matrices that repay waking a thread
 
 
 class MatrixError(SameDiffError, np.linalg.LinAlgError):
@@ -98,14 +101,22 @@ class PerMatrix(Primitive):
             for number, result in enumerate(results):
                 result[place] = np.nan if found is None else found[number]
 
+        def all_at_once(part: Any) -> bool:
+            with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+                if (found := self.many(*(each[part] for each in stacks))) is not None:
+                    store(part, found)
+                    return True
+            return False
+
         matrices = stacks[0]
-        usable = np.isfinite(matrices).all((1, 2)) if self.screens else np.ones(len(matrices), bool)
+        usable: Any = np.isfinite(matrices).all((1, 2)) if self.screens else np.ones(len(matrices), bool)
         store(~usable, None)
         if not matrices.size or (len(matrices) > 1 and max(matrices.shape[1:]) <= SMALL):
-            chosen = slice(None) if usable.all() else usable
-            with contextlib.suppress(np.linalg.LinAlgError):
-                if (found := self.many(*(each[chosen] for each in stacks))) is not None:
-                    return store(chosen, found)
+            whole, shares = usable.all(), min(matrices.size // _SHARE, thread_count()) if matrices.size > _SHARE else 1
+            edges = [len(matrices) * share // shares for share in range(shares + 1)]
+            parts = [slice(*pair) if whole else pair[0] + np.flatnonzero(usable[slice(*pair)]) for pair in pairwise(edges)]
+            if all_in_parallel(all_at_once, parts):
+                return
         for number in np.flatnonzero(usable):
             found = self.one(*(each[number] for each in stacks))
             if found is None and self.check:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from samediff.core.dtypes import Array, DataType, Number
 from samediff.core.shapes import LongShapeDescriptor, replaced, without
+from samediff.core.sizes import product
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import CHAIN, SELECT, cast
 from samediff.ops.primitives.movement import (
@@ -24,6 +25,7 @@ from samediff.ops.primitives.movement import (
 )
 
 if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
 
 # The kinds of reduction are named after the elementwise primitives that they repeat.
@@ -67,7 +69,7 @@ class Reduce(Primitive):
             return spread
         if self.kind == "mul":
             (axis,) = self.axes
-            return CHAIN(spread, _product_before(x, axis) * flip(_product_before(flip(x, axis), axis), axis))
+            return CHAIN(spread, _product_of_others(x, result, axis))
         winner = positions(x.graph, x.getShape(), self.axes).eq(ArgReduce(self.kind, self.axes)(x))
         return SELECT(winner, spread, full_like(x, 0))
 
@@ -147,6 +149,27 @@ def shifted(x: SDVariable, axis: int, first: Number) -> SDVariable:
 
 def _product_before(x: SDVariable, axis: int) -> SDVariable:
     return shifted(Cumulative("mul", axis)(x), axis, 1)
+
+
+def _product_of_others(x: SDVariable, total: SDVariable, axis: int) -> SDVariable:
+    """For each element, the product of the rest along `axis`, given the product of all."""
+    sd, count = x.graph.owner, product(x.getShape())
+
+    def multiplied(x: SDVariable) -> SDVariable:
+        return _product_before(x, axis) * flip(_product_before(flip(x, axis), axis), axis)
+
+    def either(sd: SameDiff, inputs: Sequence[SDVariable]) -> list[SDVariable]:
+        x, total = inputs
+        ordinary = sd.all(sd.math.isFinite(total) & (abs(total) >= float(np.finfo(x.dataType().numpy).tiny)))
+        return [sd.ifCond(ordinary, lambda _: total / x, lambda _: multiplied(x))]
+
+    def slopes(sd: SameDiff, inputs: Sequence[SDVariable], _: object, grads: Sequence[SDVariable]) -> Any:
+        return [sd._pull_back([multiplied(inputs[0])], grads, inputs[:1])[inputs[0]], None]
+
+    if x.dataType().is_narrow or (isinstance(count, int) and count < 4096):
+        return multiplied(x)
+    # Dividing runs in vectors, and is right unless a total is 0 or out of range. Its derivatives would cancel badly.
+    return sd.customGradient(either, slopes, x, total)[0]
 
 
 def _recur_backwards(factors: SDVariable, grad: SDVariable, axis: int) -> SDVariable:

@@ -93,6 +93,8 @@ class LeastSquares(PerMatrix):
 
         a, b = matrices
         rank, wide = min(a.shape), a.shape[0] < a.shape[1]
+        if a.dtype == np.float32 and not wide and (found := _by_normal_equations(a, b)) is not None:
+            return [found]
         reflections, r = qr(a.T if wide else a, mode="raw", check_finite=False)
         # Pivoting is slow, and is needed only if the rank may not be full.
         if not routine("trcon", a.dtype)(r)[0] > _noise(a):
@@ -112,6 +114,15 @@ class LeastSquares(PerMatrix):
         doubtful = ~(np.linalg.matrix_norm(a) * np.linalg.matrix_norm(inverses) * _noise(a) < 1)
         inverses[doubtful] = np.linalg.pinv(a[doubtful], _noise(a))
         return [inverses @ b]
+
+
+def _by_normal_equations(a: Array, b: Array) -> Any:
+    """The solution if the rank is full. They square the condition number, which DOUBLE has the digits for."""
+    wide = a.T.astype(np.float64)
+    r, failure = routine("potrf", wide.dtype)(routine("syrk", wide.dtype, "blas")(1.0, wide), overwrite_a=True)
+    if failure or not routine("trcon", r.dtype)(r)[0] > _noise(a):
+        return None
+    return routine("potrs", r.dtype)(r, routine("gemm", r.dtype, "blas")(1.0, wide, b))[0]
 
 
 def _noise(a: Array) -> float:

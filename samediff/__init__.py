@@ -36,19 +36,7 @@ from samediff.ops.rnn import *  # noqa: F403
 from samediff.runtime.function import Function
 from samediff.samediff import SameDiff
 from samediff.training.evaluation import *  # noqa: F403
-from samediff.training.schemes import (
-    ConstantInitScheme,
-    IdentityInitScheme,
-    OneInitScheme,
-    ReluInitScheme,
-    ReluUniformInitScheme,
-    UniformInitScheme,
-    WeightInitScheme,
-    XavierFanInInitScheme,
-    XavierInitScheme,
-    XavierUniformInitScheme,
-    ZeroInitScheme,
-)
+from samediff.training.public import *  # noqa: F403
 from samediff.variable import SDVariable
 
 __version__ = "0.1.0"
@@ -56,7 +44,6 @@ __version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
     "Composite",
-    "ConstantInitScheme",
     "DataType",
     "DataTypeError",
     "DifferentialFunction",
@@ -65,7 +52,6 @@ __all__ = [
     "Function",
     "GradientCheckError",
     "GraphError",
-    "IdentityInitScheme",
     "InvokeParams",
     "LongShapeDescriptor",
     "LoopParams",
@@ -73,25 +59,16 @@ __all__ = [
     "NameScope",
     "NoOpNameFoundException",
     "NotDefinedError",
-    "OneInitScheme",
     "OpType",
     "OutAndGrad",
     "OutOfRangeError",
-    "ReluInitScheme",
-    "ReluUniformInitScheme",
     "SDVariable",
     "SameDiff",
     "SameDiffError",
     "ShapeError",
     "Size",
     "TensorArray",
-    "UniformInitScheme",
     "UnknownNameError",
     "VariableType",
-    "WeightInitScheme",
-    "XavierFanInInitScheme",
-    "XavierInitScheme",
-    "XavierUniformInitScheme",
-    "ZeroInitScheme",
     "checkGradients",
 ]

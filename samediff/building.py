@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,15 @@ class Building(Namespace):
         if min(shape, default=1) < 1:
             raise ShapeError(f"the sizes of {name or 'a stored value'!r} must be positive, not {shape}")
         generator = self.graph.randomness.next_generator
-        return self.graph.atomically(lambda: self._stored(name, kind, scheme.draw(shape, generator()), dtype))
+        variable = self.graph.atomically(lambda: self._stored(name, kind, scheme.draw(shape, generator()), dtype))
+        if kind is VariableType.VARIABLE:
+            self._schemes[variable] = scheme
+        return variable
+
+    @cached_property
+    def _schemes(self) -> dict[SDVariable, WeightInitScheme]:
+        """What drew each variable, for `reinitialize`."""
+        return {}
 
     def _stored(self, name: str | None, kind: VariableType, value: Any, dtype: DataType | None = None) -> SDVariable:
         if dtype is None and type(value) is int:
@@ -229,6 +238,7 @@ class Building(Namespace):
     def remove(self, *variables: Any) -> None:
         """Delete the variables and all that depends on them, so that their names are free again."""
         editing.remove(self.graph, self.graph.find_all(variables))
+        self._schemes = {variable: scheme for variable, scheme in self._schemes.items() if not variable.removed}
 
 
 def _prefix(scope: str | NameScope) -> str:

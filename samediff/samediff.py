@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from samediff.autodiff.derivatives import Derivatives
-from samediff.building import Building
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.differentiating import Differentiating
 from samediff.evaluating import Evaluating
+from samediff.fitting import Fitting
 from samediff.ops.base import SDBaseOps
 from samediff.ops.base.creating import factory_or_op
 from samediff.ops.bitwise import SDBitwise
@@ -31,7 +31,7 @@ from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Building, Differentiating, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
+class SameDiff(Fitting, Differentiating, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:
@@ -112,7 +112,7 @@ class SameDiff(Building, Differentiating, Evaluating, Saving, Showing, Derivativ
             return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_grad_function": None}
+        return {**vars(self), "_grad_function": None, "_listeners": ()}
 
     def __repr__(self) -> str:
         return f"SameDiff(nVars={len(self.graph.variables)},nOps={len(self.graph.ops)})"

@@ -1,1 +1,1 @@
-"""Training: so far, the schemes that draw a variable's first value."""
+"""Training: its settings, the step that they describe, the loop around it, and what watches the loop."""

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from samediff.core.dtypes import Array
-from samediff.core.errors import ShapeError
+from samediff.core.dtypes import Array, as_array
+from samediff.core.errors import ArgumentError, ShapeError
+from samediff.training.settings import Setting, number
 
 
-class WeightInitScheme:
+class WeightInitScheme(Setting):
     """Draws an array of a given shape. The original's leading `order`, `"c"` or `"f"`, is accepted and unused."""
 
     def __init__(self, *arguments: Any) -> None:
-        self.arguments: tuple[Any, ...] = arguments[1:] if arguments and isinstance(arguments[0], str) else arguments
+        self._arguments: tuple[Any, ...] = arguments[1:] if arguments and isinstance(arguments[0], str) else arguments
 
     def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
         """The values. The graph casts them to the variable's dtype."""
@@ -28,7 +30,7 @@ class ConstantInitScheme(WeightInitScheme):
 
     def __init__(self, *arguments: Any, value: float = 0) -> None:
         super().__init__(*arguments)
-        self.value = self.arguments[0] if self.arguments else value
+        self.value = self._arguments[0] if self._arguments else value
 
     def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
         return np.full(shape, self.value)
@@ -64,13 +66,14 @@ class _FanScheme(WeightInitScheme):
     uniform: ClassVar[bool]
 
     def __init_subclass__(cls, scale: Callable[[float, float], float] | None = None, uniform: bool = False) -> None:
+        super().__init_subclass__()
         if scale:
             cls.scale, cls.uniform = staticmethod(scale), uniform
 
     def __init__(self, *arguments: Any, fanIn: float | None = None, fanOut: float | None = None) -> None:
         super().__init__(*arguments)
-        self.fanIn = self.arguments[0] if self.arguments else fanIn
-        self.fanOut = self.arguments[-1] if self.arguments else fanOut
+        self.fanIn = self._arguments[0] if self._arguments else fanIn
+        self.fanOut = self._arguments[-1] if self._arguments else fanOut
 
     def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
         sizes = (1, 1, *shape, *shape) if len(shape) < 2 else shape
@@ -103,3 +106,116 @@ class XavierUniformInitScheme(
 
 class ReluUniformInitScheme(_FanScheme, scale=lambda fan_in, fan_out: math.sqrt(6 / fan_in), uniform=True):
     """Uniform within sqrt(6 / in)."""
+
+
+class SigmoidUniformInitScheme(
+    _FanScheme, scale=lambda fan_in, fan_out: 4 * math.sqrt(6 / (fan_in + fan_out)), uniform=True
+):
+    """Uniform within 4 sqrt(6 / (in + out))."""
+
+
+class LecunUniformInitScheme(_FanScheme, scale=lambda fan_in, fan_out: math.sqrt(3 / fan_in), uniform=True):
+    """Uniform, with variance 1 / in."""
+
+
+class VarScalingNormalFanAvgInitScheme(XavierInitScheme):
+    """Normal, with variance 2 / (in + out)."""
+
+
+class VarScalingNormalFanInInitScheme(XavierFanInInitScheme):
+    """Normal, with variance 1 / in."""
+
+
+class VarScalingNormalFanOutInitScheme(_FanScheme, scale=lambda fan_in, fan_out: math.sqrt(1 / fan_out)):
+    """Normal, with variance 1 / out."""
+
+
+class VarScalingNormalUniformFanInInitScheme(LecunUniformInitScheme):
+    """Uniform, with variance 1 / in."""
+
+
+class VarScalingNormalUniformFanOutInitScheme(
+    _FanScheme, scale=lambda fan_in, fan_out: math.sqrt(3 / fan_out), uniform=True
+):
+    """Uniform, with variance 1 / out."""
+
+
+class VarScalingUniformFanAvgInitScheme(XavierUniformInitScheme):
+    """Uniform, with variance 2 / (in + out)."""
+
+
+class NDArraySupplierInitScheme(WeightInitScheme):
+    """The values of an array, which is copied."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = as_array(array, "the scheme's array").copy()
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        if shape != self.array.shape:
+            raise ShapeError(f"the scheme's array has the shape {self.array.shape}, not {shape}")
+        return self.array
+
+
+class DistributionInitScheme(WeightInitScheme):
+    """Draws from one of the distributions below, or from a frozen one of `scipy.stats`."""
+
+    def __init__(self, *arguments: Any, distribution: Any = None) -> None:
+        super().__init__(*arguments)
+        self.distribution = self._arguments[0] if self._arguments else distribution
+        if not isinstance(self.distribution, WeightInitScheme) and not hasattr(self.distribution, "rvs"):
+            raise ArgumentError(f"expected a distribution such as NormalDistribution(0, 1), not {self.distribution!r}")
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        if isinstance(self.distribution, WeightInitScheme):
+            return self.distribution.draw(shape, generator)
+        return np.asarray(self.distribution.rvs(size=shape, random_state=generator))
+
+
+@dataclass(repr=False)
+class NormalDistribution(WeightInitScheme):
+    """Normal. Like each distribution, it is a scheme in its own right."""
+
+    mean: float = 0.0
+    std: float = 1.0
+    rules: ClassVar = {"mean": number(), "std": number(0)}
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        return generator.normal(self.mean, self.std, shape)
+
+
+class TruncatedNormalDistribution(NormalDistribution):
+    """Normal, drawn again where it falls more than two standard deviations from the mean."""
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        values = generator.standard_normal(shape)
+        while (outside := abs(values) > 2).any():
+            values[outside] = generator.standard_normal(outside.sum())
+        return self.mean + self.std * values
+
+
+@dataclass(repr=False)
+class UniformDistribution(WeightInitScheme):
+    """Uniform between two bounds."""
+
+    lower: float = 0.0
+    upper: float = 1.0
+    rules: ClassVar = {"lower": number(), "upper": number()}
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        return self.lower + (self.upper - self.lower) * generator.random(shape)
+
+
+@dataclass(repr=False)
+class OrthogonalDistribution(WeightInitScheme):
+    """`gain` times a matrix with orthonormal rows or columns. All axes but the last count as its rows."""
+
+    gain: float = 1.0
+    rules: ClassVar = {"gain": number()}
+
+    def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+        if len(shape) < 2:
+            raise ShapeError(f"an orthogonal draw needs at least two axes, not {shape}")
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        q, r = np.linalg.qr(generator.standard_normal((max(rows, columns), min(rows, columns))))
+        q *= np.sign(np.diag(r))  # without this the draw would not be uniform
+        return self.gain * (q if rows >= columns else q.T).reshape(shape)

@@ -1,0 +1,214 @@
+"""The part of `SameDiff` that trains."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from samediff.building import Building
+from samediff.core.dtypes import Array, as_array
+from samediff.core.enums import VariableType
+from samediff.core.errors import ArgumentError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.names import checked_name
+from samediff.core.variable import flattened
+from samediff.runtime.feeds import Slot, read_sizes
+from samediff.training import progress as bars
+from samediff.training.config import TrainingConfig
+from samediff.training.data import is_arrays, source
+from samediff.training.history import History
+from samediff.training.listeners import Listener
+from samediff.training.loop import Loop
+from samediff.training.parallel import Team
+from samediff.training.settings import count, from_plain, instance, optional, several, to_plain
+from samediff.training.trainer import Trainer
+from samediff.variable import SDVariable
+
+_listeners = several(instance(Listener))
+
+
+class Fitting(Building):
+    """Training, and the weights as a whole."""
+
+    _trainer: Trainer | None = None
+    _listeners: tuple[Listener, ...] = ()
+
+    @cached_property
+    def _trainers(self) -> dict[str, Trainer]:
+        return {}
+
+    def setTrainingConfig(self, config: TrainingConfig) -> None:
+        """Say how `fit` trains. A new config starts with fresh updater state and counters."""
+        if self._trainer is None or config is not self._trainer.config:
+            self._trainer = Trainer(self.graph, config, None, None)
+
+    def getTrainingConfig(self) -> TrainingConfig | None:
+        """The config, whose fields may be changed; or None."""
+        return self._trainer.getTrainingConfig() if self._trainer else None
+
+    def _main_trainer(self) -> Trainer:
+        if self._trainer is None:
+            raise GraphError("there is no training config; first call sd.setTrainingConfig(TrainingConfig(Adam()))")
+        return self._trainer
+
+    def trainer(self, config: TrainingConfig, loss: Any, variables: Any, name: str | None = None) -> Trainer:
+        """A trainer of some variables on one loss, with its own `fit`, `fitBatch` and state.
+
+        It is saved with the graph under its name, and replaces any of that name.
+        """
+        losses, weights = self.graph.find_all([loss]), self.graph.find_all([variables])
+        if not losses or not weights:
+            raise ArgumentError("a trainer needs a loss and at least one variable")
+        if name is None:
+            names = ("trainer" + f"_{n}" * bool(n) for n in range(len(self._trainers) + 1))
+            name = next(each for each in names if each not in self._trainers)
+        trainer = Trainer(self.graph, config, losses, weights)
+        trainer.problem()
+        self._trainers[checked_name(name)] = trainer
+        return trainer
+
+    def getTrainer(self, name: str) -> Trainer:
+        """The trainer of that name."""
+        if name not in self._trainers:
+            raise UnknownNameError.among("trainer", name, self._trainers)
+        return self._trainers[name]
+
+    def trainers(self) -> dict[str, Trainer]:
+        """Those that `trainer` made, by name."""
+        return dict(self._trainers)
+
+    def setListeners(self, *listeners: Any) -> None:
+        """Have these listeners, and no others, in every `fit`. They are neither saved nor copied."""
+        self._listeners = _listeners("a listener", list(flattened(listeners)))
+
+    def addListeners(self, *listeners: Any) -> None:
+        """Add to the graph's listeners."""
+        self.setListeners(self._listeners, *listeners)
+
+    def getListeners(self) -> list[Listener]:
+        """The graph's listeners."""
+        return list(self._listeners)
+
+    def fitBatch(self, batch: Any = None) -> float:
+        """One step on a dict of arrays, or on `(features, labels)`. Returns the loss before it. No listener hears."""
+        return (self._trainer or self._main_trainer()).fitBatch(batch)
+
+    def fit(
+        self,
+        data: Any,
+        epochs: int = 1,
+        batchSize: int | None = None,
+        shuffle: bool = True,
+        validation: Any = None,
+        listeners: Any = (),
+        stepsPerEpoch: int | None = None,
+        *,
+        validationFrequency: int = 1,
+        progress: bool | None = None,
+        comm: Any = None,
+        _trainer: Trainer | None = None,
+    ) -> History:
+        """Train for `epochs` more epochs on a dict of arrays, or on an iterable of batches.
+
+        Arrays are shuffled and cut by `batchSize`; with none, they are one batch. `validation` is data of either
+        kind. `progress` forces the bar on or off. With `comm`, an mpi4py communicator or True, its ranks share
+        each batch.
+        """
+        trainer = _trainer or self._main_trainer()
+        team = Team(comm, trainer) if comm not in (None, False) else None
+        team = team if team and team.size > 1 else None
+        with team.together() if team else contextlib.nullcontext():
+            epochs, steps = count(0)("epochs", epochs), optional(count())("stepsPerEpoch", stepsPerEpoch)
+            frequency = count()("validationFrequency", validationFrequency)
+            everyone = [*self._listeners, *_listeners("a listener", listeners)]
+            trainer.getTrainingConfig()
+            mappings, seed = trainer.mappings(), self.graph.randomness.seed if shuffle else None
+            batches, held_out = source(self.graph, data, batchSize, mappings, seed), None
+            if validation is not None:
+                held_out = source(self.graph, validation, batchSize if is_arrays(validation) else None, mappings)
+            if team:
+                team.require_same("data, epochs and steps", (batches.length, epochs, steps))
+            bar = (bars.watched() if progress is None else progress) and not (team and team.rank)
+            history = History(held_out is not None)
+            Loop(trainer, everyone, team, history).run(batches, epochs, steps, held_out, frequency, bar)
+        return history
+
+    def calcRegularizationScore(self) -> float:
+        """The sum of every regulariser's penalty on the weights that `fit` trains."""
+        return float(sum(self._main_trainer().scores().values()))
+
+    def _weights(self) -> list[SDVariable]:
+        graph = self.graph
+        return [v for v in graph.variables if v.kind is VariableType.VARIABLE or v in graph.state_updates]
+
+    def getWeights(self, *variables: Any) -> dict[str, Array]:
+        """Copies of stored arrays, by name: by default, of every VARIABLE and running statistic."""
+        with self.graph.lock:
+            chosen = self.graph.find_all(variables) or self._weights()
+            return {variable.label: _stored(variable).copy() for variable in chosen}
+
+    def setWeights(self, arrays: Mapping[Any, Any], strict: bool = True) -> None:
+        """Store copies of the arrays, all or none. With `strict`, no name may be unknown, and no weight left out."""
+        if not hasattr(arrays, "keys"):
+            raise ArgumentError(f"the weights are a dict from name to array, not {type(arrays).__name__}")
+        graph = self.graph
+        with graph.lock:
+            given = {graph.find(key): value for key, value in dict(arrays).items() if strict or self.hasVariable(key)}
+            missing = [repr(weight.label) for weight in self._weights() if weight not in given]
+            if strict and missing:
+                raise UnknownNameError(f"there are no arrays for {', '.join(missing)}; to keep those, use strict=False")
+            for variable, value in given.items():
+                _stored(variable)
+                variable.require_unpinned()
+                given[variable] = as_array(value, f"the value for {variable.label!r}", variable.dataType())
+                read_sizes([Slot(variable, variable.descriptor)], [given[variable].shape])
+            for variable, array in given.items():
+                variable.setArray(array)
+
+    def reinitialize(self, *variables: Any) -> None:
+        """Draw the variables afresh from their schemes, and clear the updater's state for them.
+
+        With none named: every variable that has a scheme, all of the state, and the counters.
+        """
+        graph = self.graph
+        with graph.lock:
+            named = graph.find_all(variables)
+            for variable in named:
+                if variable not in self._schemes:
+                    raise GraphError(f"{variable.label!r} has no init scheme to draw from; use setArray")
+            drawn = {
+                v: self._schemes[v].draw(_stored(v).shape, graph.randomness.next_generator())
+                for v in named or [each for each in self._weights() if each in self._schemes]
+            }
+            self.setWeights(drawn, strict=False)
+            for trainer in filter(None, (self._trainer, *self._trainers.values())):
+                trainer.clear(named or None)
+
+    def _training_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """All of training as data that JSON can hold, and the arrays that the data name."""
+        arrays: dict[str, Array] = {}
+        with self.graph.lock:
+            schemes = {}
+            for variable, scheme in self._schemes.items():
+                # A model is whole without its schemes, so one that is not plain data does not stop the saving.
+                with contextlib.suppress(ArgumentError):
+                    schemes |= {} if variable.removed else {variable.label: to_plain(scheme, arrays)}
+            main = self._trainer.saved(arrays) if self._trainer else None
+            trainers = {name: trainer.saved(arrays) for name, trainer in self._trainers.items()}
+        return {"schemes": schemes, "main": main, "trainers": trainers}, arrays
+
+    def _restore_training(self, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        """The inverse of `_training_state`, on a graph that has its variables."""
+        graph = self.graph
+        for name, scheme in data["schemes"].items():
+            with contextlib.suppress(SameDiffError):
+                self._schemes[graph.find(name)] = from_plain(scheme, arrays)
+        self._trainer = data["main"] and Trainer.loaded(graph, data["main"], arrays)
+        self._trainers = {name: Trainer.loaded(graph, each, arrays) for name, each in data["trainers"].items()}
+
+
+def _stored(variable: SDVariable) -> Array:
+    if variable.cell is None or variable.isPlaceHolder():
+        raise GraphError(f"{variable.label!r} is not a stored value")
+    return variable.cell.array

@@ -1,0 +1,202 @@
+"""From the user's data to batches. `source(graph, data)` gives `Arrays` or a `Stream`; iterating either gives feeds."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from samediff.core.dtypes import Array, as_array
+from samediff.core.errors import ArgumentError, ShapeError
+from samediff.core.graph import Graph
+from samediff.training.config import MAPPINGS
+from samediff.training.settings import count
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+Mappings: TypeAlias = Sequence[Sequence[Any]]  # the placeholders for features, labels, and the masks of each
+_GATHERED_BYTES = 1 << 18  # enough to spread the cost of a call, and still in cache when the steps read it
+_MOST_BATCHES = 256
+
+
+class Chunk(NamedTuple):
+    """Consecutive batches, each with an array for each key."""
+
+    keys: tuple[Any, ...]
+    batches: Iterable[Sequence[Any]]
+
+
+def as_feed(batch: Any, mappings: Mappings = ()) -> dict[Any, Any]:
+    """A dict, or `(features, labels)` under the mappings, as a dict. Two lists of masks may follow the labels."""
+    if batch is None or hasattr(batch, "keys"):
+        return {} if batch is None else batch if type(batch) is dict else dict(batch)
+    if not isinstance(batch, (tuple, list)) or not 1 <= len(batch) <= len(MAPPINGS):
+        raise ArgumentError(f"a batch is a dict of arrays or a pair (features, labels), not {type(batch).__name__}")
+    if not any(mappings):
+        raise ArgumentError(
+            f"a batch (features, labels) needs a TrainingConfig with {MAPPINGS[0]} and {MAPPINGS[1]}; or give a dict"
+        )
+    feed: dict[Any, Any] = {}
+    for field, names, part in zip(MAPPINGS, mappings, batch, strict=False):
+        if part is None or not names:
+            continue
+        # For one placeholder, a list is its rows, unless it holds just one array.
+        listed = isinstance(part, (tuple, list)) and (len(names) > 1 or (len(part) == 1 and hasattr(part[0], "shape")))
+        arrays = part if listed else [part]
+        if len(arrays) != len(names):
+            raise ArgumentError(f"{field} names {len(names)} placeholders, but the batch has {len(arrays)} for them")
+        feed.update(zip(names, arrays, strict=True))
+    return feed
+
+
+def rows_in(arrays: Iterable[Any]) -> int:
+    """The number of examples in a batch: the length of its first array that has one."""
+    return next((shape[0] for shape in map(np.shape, arrays) if shape), 1)
+
+
+class Source:
+    """Batches, any number of times over."""
+
+    length: int | None  # batches in one pass, where known
+
+    def chunks(self, epoch: int = 0, steps: int | None = None, skip: int = 0) -> Iterator[Chunk]:
+        """The batches of an epoch of `steps` batches, or of one pass, without the first `skip`."""
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[dict[Any, Any]]:
+        for keys, batches in self.chunks():
+            yield from (dict(zip(keys, batch, strict=True)) for batch in batches)
+
+
+class Arrays(Source):
+    """Arrays cut along their first axis. Only a chunk at a time is copied, so they may be larger than memory.
+
+    A scalar goes whole into each batch. With a `seed`, each pass has an order that it and the pass's number decide.
+    """
+
+    length: int
+
+    def __init__(self, graph: Graph, feed: dict[Any, Any], batch_size: int | None, seed: int | None) -> None:
+        self.keys, self.seed = tuple(feed), seed
+        self._variables = [graph.find(key) for key in feed]
+        self._arrays = [_unconverted(value, v) for value, v in zip(feed.values(), self._variables, strict=True)]
+        lengths = {v.label: len(a) for v, a in zip(self._variables, self._arrays, strict=True) if a.ndim}
+        self.rows = next(iter(lengths.values()), 1)
+        if not self.rows:
+            raise ShapeError(f"the data are empty: {next(iter(lengths))!r} has no rows")
+        if batch_size is not None and len(set(lengths.values())) > 1:
+            listed = ", ".join(f"{name!r} has {rows}" for name, rows in lengths.items())
+            raise ShapeError(f"arrays that are cut into batches need equal numbers of rows, but {listed}")
+        self.batch_size = self.rows if batch_size is None else min(count()("batchSize", batch_size), self.rows)
+        self.length = -(-self.rows // self.batch_size)
+        row_bytes = sum(array.nbytes for array in self._arrays) // self.rows
+        self._together = min(max(_GATHERED_BYTES // max(row_bytes * self.batch_size, 1), 1), _MOST_BATCHES)
+        if self.length == 1:
+            self._arrays = list(map(_converted, self._arrays, self._variables))
+        elif self.rows % self.batch_size:
+            self._require_free_size()
+
+    def _require_free_size(self) -> None:
+        for variable in self._variables:
+            if variable.getShape()[:1] == (self.batch_size,):
+                raise ShapeError(
+                    f"{variable.describe()} takes exactly {self.batch_size} rows, but the last batch of the "
+                    f'{self.rows} has {self.rows % self.batch_size}; declare that size as "batch", or drop those rows'
+                )
+
+    def chunks(self, epoch: int = 0, steps: int | None = None, skip: int = 0) -> Iterator[Chunk]:
+        steps = steps or self.length
+        position, end, order = epoch * steps + skip, (epoch + 1) * steps, None
+        while position < end:
+            number, first = divmod(position, self.length)
+            if self.length == 1:
+                taken = min(end - position, _MOST_BATCHES)
+                yield Chunk(self.keys, itertools.repeat(self._arrays, taken))
+            else:
+                if self.seed is not None and (order is None or not first):
+                    # The third word keeps this stream apart from those that initialise variables.
+                    order = np.random.default_rng([self.seed, number, 1]).permutation(self.rows)
+                # A short last batch is a chunk of its own.
+                taken = max(min(end - position, self._together, self.rows // self.batch_size - first), 1)
+                rows = slice(first * self.batch_size, (first + taken) * self.batch_size)
+                yield Chunk(self.keys, self._cut(rows if order is None else order[rows], taken))
+            position += taken
+
+    def _cut(self, rows: slice | Array, batches: int) -> Iterable[Sequence[Array]]:
+        columns: list[Iterable[Array]] = []
+        for array, variable in zip(self._arrays, self._variables, strict=True):
+            if not array.ndim:
+                columns.append(itertools.repeat(_converted(array, variable), batches))
+                continue
+            # `take` is the faster, but would first copy the whole of an array that is not in C order.
+            plain = not isinstance(rows, slice) and array.flags.c_contiguous and array.flags.aligned
+            part = _converted(array.take(rows, 0) if plain else array[rows], variable)  # type: ignore[arg-type]
+            columns.append(part.reshape(batches, len(part) // batches, *part.shape[1:]))
+        return zip(*columns, strict=False)
+
+
+def _unconverted(value: Any, variable: SDVariable) -> Array:
+    """An array as it is, be it memory-mapped or of another dtype; anything else as an array."""
+    return np.asarray(value) if type(value) in (np.ndarray, np.memmap) else _converted(value, variable)
+
+
+def _converted(value: Any, variable: SDVariable) -> Array:
+    dtype = variable.dataType()
+    if type(value) is np.ndarray and value.dtype is dtype.numpy and value.flags.c_contiguous:
+        return value
+    return as_array(value, f"the data for {variable.label!r}", dtype)
+
+
+class Stream(Source):
+    """An iterable of batches. With a number of steps, each epoch goes on from where the last one stopped."""
+
+    def __init__(self, batches: Iterable[Any], mappings: Mappings) -> None:
+        self._batches, self._mappings = batches, mappings
+        self._endless = self._passes()
+        self._started = False
+        try:
+            self.length = len(batches)  # type: ignore[arg-type]
+        except TypeError:
+            self.length = None
+
+    def _pass(self) -> Iterator[Any]:
+        empty = True
+        for batch in self._batches:
+            empty, self._started = False, True
+            yield batch
+        if empty:
+            raise ArgumentError(
+                ("the data are exhausted after one pass" if self._started else "the data have no batches")
+                + "; a generator can be read only once, so give a list, or an object whose __iter__ starts anew"
+            )
+
+    def _passes(self) -> Iterator[Any]:
+        while True:
+            yield from self._pass()
+
+    def chunks(self, epoch: int = 0, steps: int | None = None, skip: int = 0) -> Iterator[Chunk]:
+        for batch in self._pass() if steps is None else itertools.islice(self._endless, steps):
+            feed = as_feed(batch, self._mappings)
+            yield Chunk(tuple(feed), [tuple(feed.values())])
+
+
+def is_arrays(data: Any) -> bool:
+    """Whether `data` is a dict of arrays or a pair of them, rather than an iterable of batches."""
+    pair = isinstance(data, tuple) and any(hasattr(part, "shape") for part in data)
+    return pair or data is None or hasattr(data, "keys")
+
+
+def source(
+    graph: Graph, data: Any, batch_size: int | None = None, mappings: Mappings = (), seed: int | None = None
+) -> Source:
+    """The batches of `data`. Arrays are shuffled if there is a `seed`; an iterable keeps its own order."""
+    if is_arrays(data):
+        return Arrays(graph, as_feed(data, mappings), batch_size, seed)
+    if isinstance(data, (str, np.ndarray)) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
+        raise ArgumentError(f"the data are a dict of arrays or an iterable of batches, not {type(data).__name__}")
+    if batch_size is not None:
+        raise ArgumentError("batchSize cuts up a dict of arrays; an iterable gives its own batches")
+    return Stream(data, mappings)

@@ -1,0 +1,94 @@
+"""The listeners and evaluations of one operation, as the loop calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.dtypes import Array
+from samediff.core.errors import ArgumentError
+from samediff.training.config import Watched
+from samediff.training.history import EvaluationRecord
+from samediff.training.listeners import At, Listener, ListenerResponse, Operation
+from samediff.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+_STEP_HOOKS = ("iterationStart", "preUpdate", "iterationDone")
+_HOOKS = (*_STEP_HOOKS, "epochStart", "epochEnd", "validationDone")
+_ANSWERS = (ListenerResponse, str)
+
+
+class Observers:
+    """Knows which hooks are in use, so that the loop can leave out the work for the others."""
+
+    def __init__(
+        self, trainer: Trainer, listeners: Sequence[Listener], operation: Operation, watched: Sequence[Watched]
+    ) -> None:
+        self._trainer, self._sd, self._operation = trainer, trainer.graph.owner, operation
+        self._listeners = [listener for listener in listeners if listener.isActive(operation)]
+        self._required = [(listener, self._required_by(listener)) for listener in self._listeners]
+        self._watched = [(self._operands(each), each.evaluations) for each in watched]
+        self._evaluations: list[list[Any]] = []
+        self.hooks = {name: self.overridden(self._listeners, name) for name in _HOOKS}
+        self.each_step = any(self.hooks[name] for name in _STEP_HOOKS) or bool(self.wanted(listeners))
+
+    @staticmethod
+    def overridden(listeners: Sequence[Listener], name: str) -> list[Callable[..., Any]]:
+        """The listeners' hooks of that name that do anything."""
+        hooks = (getattr(listener, name) for listener in listeners)
+        return [hook for hook in hooks if getattr(hook, "__func__", None) is not getattr(Listener, name)]
+
+    def _required_by(self, listener: Listener) -> list[SDVariable]:
+        required = listener.requiredVariables(self._sd) if listener.isActive(self._operation) else None
+        return self._sd.graph.find_all([required.requiredVariables(self._operation)]) if required else []
+
+    def _operands(self, watched: Watched) -> list[SDVariable]:
+        """The labels, the output, and the labels' mask if there is one."""
+        find, (_, labels, _, masks) = self._trainer.find, self._trainer.mappings()
+        if isinstance(watched.labels, str):
+            return [find(watched.labels), find(watched.output)]
+        if watched.labels >= len(labels):
+            raise ArgumentError(f"dataSetLabelMapping has no label {watched.labels}; name the placeholder instead")
+        return [labels[watched.labels], find(watched.output), *masks[watched.labels : watched.labels + 1]]
+
+    def wanted(self, listeners: Sequence[Listener]) -> tuple[SDVariable, ...]:
+        """The variables whose values those listeners and the evaluations need from each batch."""
+        lists = [*map(self._required_by, listeners), *(operands for operands, _ in self._watched)]
+        return tuple(dict.fromkeys(variable for variables in lists for variable in variables))
+
+    @contextmanager
+    def operation(self) -> Iterator[None]:
+        """Tell each listener of the start, and of the end however that comes."""
+        with ExitStack() as stack:
+            for listener in self._listeners:
+                listener.operationStart(self._sd, self._operation)
+                stack.callback(listener.operationEnd, self._sd, self._operation)
+            yield
+
+    def tell(self, name: str, *arguments: Any) -> bool:
+        """Call every hook of that name. Returns whether any said to stop."""
+        answers = [hook(self._sd, *arguments) for hook in self.hooks[name]]
+        return any(ListenerResponse.of(a) is ListenerResponse.STOP for a in answers if isinstance(a, _ANSWERS))
+
+    def begin(self) -> None:
+        """Start the evaluations of an epoch."""
+        self._evaluations = [[each.newInstance() for each in models] for _, models in self._watched]
+
+    def show(self, at: At, feed: dict[Any, Any], values: dict[SDVariable, Array]) -> None:
+        """Hand out the wanted values of one batch."""
+        for (operands, _), evaluations in zip(self._watched, self._evaluations, strict=True):
+            for evaluation in evaluations:
+                evaluation.eval(*(values[operand] for operand in operands))
+        for listener, variables in self._required:
+            for variable in variables:
+                listener.activationAvailable(self._sd, at, feed, variable.creator, variable.label, values[variable])
+
+    def record(self) -> EvaluationRecord:
+        """The evaluations since `begin`."""
+        found: dict[str, list[Any]] = {}
+        for (operands, _), evaluations in zip(self._watched, self._evaluations, strict=True):
+            found.setdefault(operands[1].label, []).extend(evaluations)
+        return EvaluationRecord(found)

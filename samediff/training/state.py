@@ -1,0 +1,58 @@
+"""What training stores between steps. Plans read and write it through variables that the graph does not list."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from samediff.core.enums import VariableType
+from samediff.core.graph import Graph, descriptor_of
+from samediff.core.variable import Cell
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+def unlisted(graph: Graph, label: str, cell: Cell) -> SDVariable:
+    """A variable for a cell, with no name in the graph."""
+    variable = graph.variable_type(graph, VariableType.VARIABLE, descriptor_of(cell.array))
+    variable.label, variable.cell = label, cell
+    return variable
+
+
+class Counter(Cell):
+    """A LONG scalar that both plans and Python advance."""
+
+    __slots__ = ()
+
+    def __init__(self, value: int = 0) -> None:
+        super().__init__(np.array(value, np.int64))
+
+    def __reduce__(self) -> tuple[type[Counter], tuple[int]]:
+        return Counter, (int(self),)
+
+    def __int__(self) -> int:
+        return int(self.array)
+
+    def set(self, value: int) -> None:
+        """Give it another value."""
+        self.array = np.array(value, np.int64)
+
+
+class Counters:
+    """How far training has come."""
+
+    def __init__(self) -> None:
+        self.iteration = Counter()  # updates made
+        self.epoch = Counter()  # epochs completed
+        self.pending = Counter()  # batches whose gradients wait for the next update
+
+    def values(self) -> dict[str, int]:
+        """Each by name."""
+        return {name: int(counter) for name, counter in vars(self).items()}
+
+    def restore(self, values: dict[str, int]) -> None:
+        """The inverse of `values`. A counter that is left out starts again."""
+        for name, counter in vars(self).items():
+            counter.set(values.get(name, 0))

@@ -1,0 +1,176 @@
+"""The ops of one training step. They are traced into a private body, so the user's graph gains nothing."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from samediff.autodiff import reverse
+from samediff.core.dtypes import DataType
+from samediff.core.errors import SameDiffError
+from samediff.core.variable import Cell
+from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.indexed import Check
+from samediff.runtime.plan import Plan
+from samediff.training.schedules import Schedule
+from samediff.training.state import unlisted
+from samediff.training.updaters import UpdateContext, update_type
+
+if TYPE_CHECKING:
+    from samediff.training.trainer import Trainer
+    from samediff.variable import SDVariable
+
+
+class NonFiniteError(SameDiffError, FloatingPointError, ValueError):
+    """A loss or a gradient was infinite or NaN. The step changed nothing."""
+
+    def within(self, context: str) -> Self:
+        # The op that happens to precede the check is not to blame.
+        return self
+
+
+_FINITE = Check(
+    "the loss or a gradient is not finite at step {} (iteration {}, epoch {}), where the loss is {}; "
+    "the weights are those from before it. Check the data, lower the learning rate, or set clipNorm",
+    NonFiniteError,
+)
+
+
+class Problem(NamedTuple):
+    """What a step trains, as the graph and the config now stand."""
+
+    losses: tuple[SDVariable, ...]
+    weights: dict[SDVariable, int]  # each with the number of its group, from 1; 0 for none
+    statistics: dict[SDVariable, SDVariable]  # untrained variables, with their next values
+
+
+def total(values: Sequence[SDVariable]) -> SDVariable:
+    """The sum of one or more variables."""
+    return functools.reduce(operator.add, values)
+
+
+class Step:
+    """Builds one plan. Its methods add ops, and note in `updates` what the plan is to assign."""
+
+    def __init__(self, trainer: Trainer, problem: Problem) -> None:
+        self._trainer, self._config, self.problem = trainer, trainer.config, problem
+        self._graph, self._sd = trainer.graph, trainer.graph.owner
+        self._variables: dict[Cell, SDVariable] = {}
+        self.updates: dict[SDVariable, SDVariable] = {}
+        self.changes: dict[SDVariable, SDVariable] = {}  # what is taken off each weight
+
+    def plan(self, fed: Sequence[SDVariable], build: Callable[[Step], list[SDVariable]], training: bool = True) -> Plan:
+        """The plan whose outputs are what `build` returns."""
+        outputs = self._graph.trace(lambda: build(self), []).results
+        return Plan(self._graph, fed, outputs, self.updates, training)
+
+    def _stored(self, label: str, cell: Cell) -> SDVariable:
+        if cell not in self._variables:
+            self._variables[cell] = unlisted(self._graph, label, cell)
+        return self._variables[cell]
+
+    def _counter(self, name: str) -> SDVariable:
+        return self._stored(name, getattr(self._trainer.counters, name))
+
+    def _state(self, weight: SDVariable, name: str, start: float) -> SDVariable:
+        return self._stored(f"{weight.label}/{name}", self._trainer.cell(weight, name, start))
+
+    def losses(self) -> list[SDVariable]:
+        """Each loss, summed."""
+        return [loss.sum() if loss.getShape() else loss for loss in self.problem.losses]
+
+    def gradients(self) -> list[SDVariable]:
+        """The gradient for each weight."""
+        found = reverse.gradients(self._graph, self.problem.losses, list(self.problem.weights))
+        return [cast(found[weight], update_type(weight)) for weight in self.problem.weights]
+
+    def whole(self) -> list[SDVariable]:
+        """Forward, backward and update. Returns the losses."""
+        losses = self.losses()
+        self.apply(losses, self.gradients(), list(self.problem.statistics.values()))
+        return losses
+
+    def apply(self, losses: list[SDVariable], gradients: list[SDVariable], statistics: list[SDVariable]) -> None:
+        """Update the weights, their state, the running statistics and the counters."""
+        gradients = self._checked(total(losses), gradients)
+        if not self._config.minimize:
+            gradients = [-gradient for gradient in gradients]
+        due, kept = None, {}
+        if self._config.accumulationSteps > 1 or int(self._trainer.counters.pending):
+            gradients, due, kept = self._accumulated(gradients)
+        for weight, gradient in zip(self.problem.weights, self._clipped(gradients), strict=True):
+            self._update(weight, gradient)
+        self.updates[self._counter("iteration")] = self._counter("iteration") + 1
+        if due is not None:
+            self.updates = {old: self._sd.where(due, new, old) for old, new in self.updates.items()}
+            self.changes = {weight: self._sd.where(due, change, 0) for weight, change in self.changes.items()}
+        self.updates |= kept | dict(zip(self.problem.statistics, statistics, strict=True))
+
+    def _checked(self, loss: SDVariable, gradients: list[SDVariable]) -> list[SDVariable]:
+        """The gradients, once they and the loss are known to be finite. So every update waits for that."""
+        sizes = [abs(each).max() for each in (loss, *gradients) if 0 not in each.getShape()]
+        finite = functools.reduce(self._sd.math.max, sizes) < math.inf
+        iteration = self._counter("iteration")
+        details = (iteration + 1, iteration, self._counter("epoch"), loss)
+        return [_FINITE(gradient, finite, *details) for gradient in gradients]
+
+    def _accumulated(
+        self, gradients: list[SDVariable]
+    ) -> tuple[list[SDVariable], SDVariable, dict[SDVariable, SDVariable]]:
+        """The mean gradients since the last update, whether the next one is due, and the state to keep."""
+        pending = self._counter("pending")
+        due = pending + 1 >= self._config.accumulationSteps
+        means, kept = [], {pending: self._sd.where(due, 0, pending + 1)}
+        for weight, gradient in zip(self.problem.weights, gradients, strict=True):
+            earlier = self._state(weight, "accumulated", 0)
+            summed = earlier + gradient
+            kept[earlier] = self._sd.where(due, 0, summed)
+            means.append(summed / cast(pending + 1, summed.dataType()))
+        return means, due, kept
+
+    def _clipped(self, gradients: list[SDVariable]) -> list[SDVariable]:
+        sd, limit, norm = self._sd, self._config.clipValue, self._config.clipNorm
+        if limit:
+            gradients = [sd.clipByValue(gradient, -limit, limit) for gradient in gradients]
+        if norm:
+            # In DOUBLE, since the gradients that most need clipping are those whose squares overflow FLOAT.
+            length = sd.math.sqrt(total([sd.math.square(cast(each, DataType.DOUBLE)).sum() for each in gradients]))
+            scale = norm / sd.math.max(length, norm)
+            gradients = [gradient * cast(scale, gradient.dataType()) for gradient in gradients]
+        return gradients
+
+    def _context(self, weight: SDVariable) -> UpdateContext:
+        number = self.problem.weights[weight]
+        updater = self._config.updaters()[number]
+        iteration, epoch = (cast(self._counter(name), DataType.DOUBLE) for name in ("iteration", "epoch"))
+        rate = updater.rate()
+        # A rate that is a number is read from memory, so that changing it compiles nothing.
+        stored = self._stored("learning rates", self._trainer.rates)
+        return UpdateContext(
+            cast(weight, update_type(weight)),
+            iteration,
+            epoch,
+            rate.formula(iteration, epoch) if isinstance(rate, Schedule) else stored[number],
+            lambda name, start: self._state(weight, f"{type(updater).__name__}/{name}", start),
+        )
+
+    def _update(self, weight: SDVariable, gradient: SDVariable) -> None:
+        context, number = self._context(weight), self.problem.weights[weight]
+        terms = self._config.getRegularization((None, *self._config.groups)[number])
+        gradient = total([gradient, *(each.term(context.weight, context) for each in terms if not each.afterUpdater)])
+        change = self._config.updaters()[number].update(gradient, context)
+        change = total([change, *(each.term(context.weight, context) for each in terms if each.afterUpdater)])
+        self.changes[weight] = change
+        self.updates |= {weight: cast(context.weight - change, weight.dataType()), **context.written}
+
+    def scores(self) -> dict[str, SDVariable]:
+        """The penalty of each kind of regulariser, by its class's name."""
+        found: dict[str, list[SDVariable]] = {}
+        for weight, number in self.problem.weights.items():
+            context = self._context(weight)
+            for term in self._config.getRegularization((None, *self._config.groups)[number]):
+                found.setdefault(type(term).__name__, []).append(term.score(context.weight, context))
+        return {name: total(scores) for name, scores in found.items()}

@@ -1,0 +1,253 @@
+"""A trainer: a config, a loss and some weights, with the state of their training and the plans for its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from samediff.autodiff.losses import choose_losses
+from samediff.autodiff.reverse import require_floats
+from samediff.core.body import ops_behind
+from samediff.core.dtypes import Array
+from samediff.core.enums import VariableType
+from samediff.core.errors import GraphError, ShapeError
+from samediff.core.graph import Graph
+from samediff.core.memory import stored_copy
+from samediff.core.variable import Cell
+from samediff.runtime.plan import Plan
+from samediff.training.config import TrainingConfig
+from samediff.training.data import Mappings, as_feed
+from samediff.training.schedules import Schedule
+from samediff.training.settings import REVISION, Setting, from_plain, instance, to_plain
+from samediff.training.state import Counters
+from samediff.training.step import Problem, Step
+from samediff.training.updaters import Updater, update_type
+
+if TYPE_CHECKING:
+    from samediff.training.history import History
+    from samediff.variable import SDVariable
+
+_PLANS_KEPT = 32
+
+
+class Trainer:
+    """Trains `variables` on `losses`. Where either is None it follows the graph: its loss, its trainable variables."""
+
+    def __init__(
+        self, graph: Graph, config: TrainingConfig, losses: Iterable[Any] | None, variables: Iterable[Any] | None
+    ) -> None:
+        self.graph = graph
+        self.config: TrainingConfig = instance(TrainingConfig)("the config", config)
+        self.counters = Counters()
+        self.states: dict[tuple[SDVariable, str], Cell] = {}
+        self.place: list[int] | None = None  # an unfinished epoch: what it was cut from, then where it began
+        self._named: dict[str, SDVariable] = {}  # what each name meant when first seen, so that it survives renaming
+        self._losses, self._variables = (None if x is None else self._names(x) for x in (losses, variables))
+        self._start_caches()
+        self._note_names()
+        config.follow(self.counters)
+
+    def _start_caches(self) -> None:
+        self.rates = Cell(np.zeros(0))
+        self._changes = self._revision = -1
+        self._basis: Any = None  # all that the plans depend on
+        self._plans: dict[Hashable, Any] = {}
+        self._steps: dict[tuple[Any, ...], Plan] = {}  # by the keys of a batch, which a rename may outdate
+
+    def __getstate__(self) -> dict[str, Any]:
+        caches = ("rates", "_changes", "_revision", "_basis", "_plans", "_steps")
+        return {name: value for name, value in vars(self).items() if name not in caches}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_caches()
+
+    def _names(self, keys: Iterable[Any]) -> list[str]:
+        found = {variable.label: variable for variable in self.graph.find_all(keys)}
+        self._named |= found
+        return list(found)
+
+    def _note_names(self) -> None:
+        for name in self.graph.by_name.keys() & self.config.names():
+            self.find(name)
+
+    def find(self, name: str) -> SDVariable:
+        """The variable that the config means by `name`."""
+        if name not in self._named or self._named[name].removed:
+            self._named[name] = self.graph.find(name)
+        return self._named[name]
+
+    def mappings(self) -> Mappings:
+        """The placeholders for the parts of a batch that is not a dict."""
+        return [list(map(self.find, names)) for names in self.config.mappings()]
+
+    def cell(self, weight: SDVariable, name: str, start: float) -> Cell:
+        """A weight's state of that name, which begins filled with `start`."""
+        shape, dtype = tuple(map(int, weight.getShape())), update_type(weight).numpy
+        cell = self.states.get((weight, name))
+        if cell is None or cell.array.dtype != dtype:
+            cell = self.states[weight, name] = Cell(stored_copy(np.full(shape, start, dtype)))
+        return cell
+
+    def problem(self) -> Problem:
+        """What a step would train now. Plans that no longer fit are dropped."""
+        graph = self.graph
+        if self._changes != graph.changes or self._revision != REVISION[0]:
+            with graph.lock:
+                revision, problem = REVISION[0], self._pose()
+                basis = (problem, graph.edits, _outline(self.config))
+                if basis != self._basis:
+                    self._plans.clear()
+                    self.states = {key: cell for key, cell in self.states.items() if not key[0].removed}
+                self._steps.clear()
+                rates = [updater.rate() for updater in self.config.updaters()]
+                self.rates.array = np.array([0.0 if isinstance(rate, Schedule) else rate for rate in rates], float)
+                self._basis, self._changes, self._revision = basis, graph.changes, revision
+        return self._basis[0]  # type: ignore[no-any-return]
+
+    def _pose(self) -> Problem:
+        graph = self.graph
+        self._note_names()
+        named = self._losses or (() if graph.marked_losses else self.config.lossVariables)
+        losses = require_floats(list(map(self.find, named)) or choose_losses(graph))
+        ops = set(ops_behind(losses))
+        statistics = {old: new for old, new in graph.state_updates.items() if new.creator in ops}
+        if self._variables is None:
+            # A weight that the loss does not read is not decayed either.
+            read = {argument for op in ops for argument in op.arguments}
+            chosen = [v for v in graph.owner.trainableVariables() if v in read]
+        else:
+            chosen = require_floats(list(map(self.find, self._variables)))
+        weights = {v: 0 for v in chosen if v not in graph.state_updates}
+        if not weights:
+            raise GraphError("there is nothing to train: the loss reads no float VARIABLE; make one with sd.var")
+        grouped = [(self.find(name), n) for n, group in enumerate(self.config.groups, 1) for name in group.variables]
+        for variable in (*weights, *dict(grouped)):
+            if variable.kind is not VariableType.VARIABLE:
+                raise GraphError(f"{variable.label!r} is not a VARIABLE, so it cannot be trained")
+            variable.require_unpinned()
+        seen: dict[SDVariable, int] = {}
+        for variable, number in grouped:
+            if seen.setdefault(variable, number) != number:
+                raise GraphError(f"{variable.label!r} is in two groups")
+        return Problem(tuple(losses), {weight: seen.get(weight, 0) for weight in weights}, statistics)
+
+    def prepared(self, key: Hashable, make: Callable[[Problem], Any]) -> Any:
+        """What `make` gives, kept for as long as the graph and the config mean the same."""
+        with self.graph.lock:
+            problem = self.problem()
+            if key not in self._plans:
+                if len(self._plans) >= _PLANS_KEPT:
+                    self._plans.clear()
+                self._plans[key] = make(problem)
+            return self._plans[key]
+
+    def plan(
+        self, purpose: Hashable, keys: Sequence[Any], build: Callable[[Step], list[SDVariable]], training: bool = True
+    ) -> Plan:
+        """The plan that takes arrays for `keys` and gives what `build` returns. `purpose` stands for `build`."""
+        fed = self.graph.owner._fed(keys)
+        plan: Plan = self.prepared((purpose, fed), lambda problem: Step(self, problem).plan(fed, build, training))
+        return plan
+
+    def step(self, keys: tuple[Any, ...]) -> Plan:
+        """The plan of a whole step, which gives each loss."""
+        plan = self._steps.get(keys)
+        if plan is None or self._changes != self.graph.changes or self._revision != REVISION[0]:
+            plan = self.plan("step", keys, Step.whole)
+            self._steps[keys] = plan
+        return plan
+
+    def fitBatch(self, batch: Any = None) -> float:
+        """One step on a dict of arrays, or on `(features, labels)`. Returns the loss before it."""
+        if type(batch) is not dict:
+            batch = as_feed(batch, self.mappings())
+        losses = self.step((*batch,))(batch.values())
+        return float(losses[0]) if len(losses) == 1 else sum(map(float, losses))
+
+    def fit(self, data: Any, *arguments: Any, **options: Any) -> History:
+        """As `SameDiff.fit`."""
+        return self.graph.owner.fit(data, *arguments, **options, _trainer=self)
+
+    def getTrainingConfig(self) -> TrainingConfig:
+        """The config, with this trainer's counters."""
+        self.config.follow(self.counters)
+        return self.config
+
+    def scores(self) -> dict[str, float]:
+        """The penalty of each kind of regulariser, by its class's name."""
+
+        def make(problem: Problem) -> tuple[list[str], Plan | None]:
+            names: list[str] = []
+
+            def build(step: Step) -> list[SDVariable]:
+                scores = step.scores()
+                names.extend(scores)
+                return list(scores.values())
+
+            acting = any(map(self.config.getRegularization, (None, *self.config.groups)))
+            return names, Step(self, problem).plan([], build) if acting else None
+
+        names, plan = self.prepared("scores", make)
+        return dict(zip(names, map(float, plan(())), strict=True)) if names else {}
+
+    def batches(self) -> int:
+        """The number of batches trained on."""
+        return int(self.counters.iteration) * self.config.accumulationSteps + int(self.counters.pending)
+
+    def clear(self, variables: Sequence[SDVariable] | None = None) -> None:
+        """Forget the updater's state for some variables; or for all, and the counters too."""
+        self.states = {} if variables is None else {k: c for k, c in self.states.items() if k[0] not in variables}
+        if variables is None:
+            self.counters.restore({})
+            self.place = None
+        self._start_caches()
+
+    def saved(self, arrays: dict[str, Array]) -> dict[str, Any]:
+        """All of the trainer as plain data. Its arrays go into `arrays`."""
+        return {
+            "config": to_plain(self.config, arrays),
+            "losses": self._losses,
+            "variables": self._variables,
+            "names": {name: variable.label for name, variable in self._named.items() if not variable.removed},
+            **self.saved_state(arrays),
+        }
+
+    def saved_state(self, arrays: dict[str, Array]) -> dict[str, Any]:
+        """The part of `saved` that steps change."""
+        states = [(v.label, name, cell.view()) for (v, name), cell in self.states.items() if not v.removed]
+        return {"counters": self.counters.values(), "place": self.place, "states": to_plain(states, arrays)}
+
+    @classmethod
+    def loaded(cls, graph: Graph, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> Trainer:
+        """The inverse of `saved`."""
+        trainer = cls(graph, from_plain(data["config"], arrays), None, None)
+        trainer._losses, trainer._variables = data["losses"], data["variables"]
+        trainer._named = {name: graph.find(label) for name, label in data["names"].items()}
+        trainer.restore(data, arrays)
+        return trainer
+
+    def restore(self, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        """The inverse of `saved_state`."""
+        self.clear()
+        self.counters.restore(data["counters"])
+        self.place = data["place"]
+        for label, name, array in from_plain(data["states"], arrays):
+            weight = self.graph.find(label)
+            if array.shape != weight.getShape():
+                raise ShapeError(f"the updater's state {name} of {weight.describe()} has the shape {array.shape}")
+            self.states[weight, name] = Cell(stored_copy(array))
+
+
+def _outline(value: Any) -> Any:
+    """A copy of a setting to compare with, less the learning rates that are numbers."""
+    if isinstance(value, Setting):
+        fields = value.fields()
+        if isinstance(value, Updater) and not isinstance(value.rate(), Schedule):
+            fields.pop("learningRate", None)
+        return type(value), {name: _outline(each) for name, each in fields.items()}
+    if isinstance(value, (tuple, list)):
+        return list(map(_outline, value))
+    return value.tobytes() if isinstance(value, np.ndarray) else value

@@ -35,6 +35,8 @@ from samediff.ops.nn import *  # noqa: F403
 from samediff.ops.rnn import *  # noqa: F403
 from samediff.runtime.function import Function
 from samediff.samediff import SameDiff
+from samediff.training import evaluation as _evaluation
+from samediff.training import public as _training
 from samediff.training.evaluation import *  # noqa: F403
 from samediff.training.public import *  # noqa: F403
 from samediff.variable import SDVariable
@@ -72,3 +74,5 @@ __all__ = [
     "VariableType",
     "checkGradients",
 ]
+__all__ += _evaluation.__all__
+__all__ += _training.__all__

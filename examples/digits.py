@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from samediff import DataType, SameDiff, SDVariable, XavierInitScheme
+from samediff import Adam, DataType, SameDiff, SDVariable, TrainingConfig, XavierInitScheme
 
 EPOCHS = 40
 BATCH_SIZE = 64
@@ -21,23 +21,6 @@ def dense(sd: SameDiff, x: SDVariable, width: int) -> SDVariable:
     weights = sd.var("weights", XavierInitScheme(), DataType.FLOAT, x.getShape()[1], width)
     bias = sd.var("bias", DataType.FLOAT, width)
     return x @ weights + bias
-
-
-def adam(sd: SameDiff, loss: SDVariable, rate: float = 0.01, beta1: float = 0.9, beta2: float = 0.999) -> dict:
-    """One step of Adam, as the new value of each weight and of the optimiser's own state."""
-    weights = sd.trainableVariables()
-    gradients = sd.gradients(loss, *weights)
-    with sd.withNameScope("adam"):
-        steps = sd.var("steps", DataType.FLOAT)
-        updates = {steps: steps + 1}
-        corrected_rate = rate * sd.math.sqrt(1 - beta2 ** updates[steps]) / (1 - beta1 ** updates[steps])
-        for weight, gradient in zip(weights, gradients, strict=True):
-            mean = sd.var(f"{weight.name()}/mean", DataType.FLOAT, *weight.getShape())
-            square = sd.var(f"{weight.name()}/square", DataType.FLOAT, *weight.getShape())
-            updates[mean] = beta1 * mean + (1 - beta1) * gradient
-            updates[square] = beta2 * square + (1 - beta2) * gradient**2
-            updates[weight] = weight - corrected_rate * updates[mean] / (sd.math.sqrt(updates[square]) + 1e-8)
-    return updates
 
 
 def main(picture: Path) -> None:
@@ -59,16 +42,12 @@ def main(picture: Path) -> None:
     sd.render(picture, gradients=True)
 
     start = time.perf_counter()
-    step = sd.function([images, labels], loss, updates=adam(sd, loss))
-    random = np.random.default_rng(0)
-    for epoch in range(1, EPOCHS + 1):
-        order = random.permutation(len(train_digits))
-        batches = np.split(order, range(BATCH_SIZE, len(order), BATCH_SIZE))
-        losses = [step(train_pixels[rows], train_digits[rows]) for rows in batches]
-        if epoch % 10 == 0:
-            print(f"epoch {epoch}: loss {np.mean(losses):.4f}")
+    sd.setTrainingConfig(TrainingConfig(updater=Adam(0.01)))
+    history = sd.fit({images: train_pixels, labels: train_digits}, epochs=EPOCHS, batchSize=BATCH_SIZE)
     seconds = time.perf_counter() - start
 
+    for epoch in range(10, EPOCHS + 1, 10):
+        print(f"epoch {epoch}: loss {history.lossCurve().meanLoss(loss, epoch - 1):.4f}")
     accuracy = np.mean(logits.argmax(1).eval({images: test_pixels}) == test_digits)
     print(f"held-out accuracy: {accuracy:.1%} on {len(test_digits)} images")
     print(f"training time: {seconds:.2f} s on the {sd.backend} backend, preparation included")

@@ -189,7 +189,7 @@ class Fitting(Building):
         """All of training as data that JSON can hold, and the arrays that the data name."""
         arrays: dict[str, Array] = {}
         with self.graph.lock:
-            schemes = {}
+            schemes: dict[str, Any] = {}
             for variable, scheme in self._schemes.items():
                 # A model is whole without its schemes, so one that is not plain data does not stop the saving.
                 with contextlib.suppress(ArgumentError):

@@ -62,7 +62,7 @@ class Loss:
 
 
 class LossCurve:
-    """The mean of each loss in each epoch. An epoch counts from the start of this `fit`, or if negative from its end."""
+    """The mean of each loss in each epoch. Epochs count from the start of this `fit`, or if negative from its end."""
 
     def __init__(self) -> None:
         self._losses: list[Loss] = []

@@ -72,18 +72,16 @@ class Loop:
         trainer, skip = self._trainer, 0
         if isinstance(data, Arrays):
             cut = [int(trainer.counters.epoch), data.rows, data.batch_size, steps or data.length]
-            if trainer.place and trainer.place[:-1] == cut and 0 <= trainer.batches() - trainer.place[-1] <= cut[-1]:
+            if trainer.place and trainer.place[:-1] == cut and 0 <= trainer.batches() - trainer.place[-1] < cut[-1]:
                 skip = trainer.batches() - trainer.place[-1]
-            if skip == cut[-1]:
-                # Saved after the last step, but before the epoch was counted.
-                trainer.counters.epoch.set(cut[0] + 1)
-                cut[0], skip = cut[0] + 1, 0
             trainer.place = [*cut, trainer.batches() - skip]
         try:
             yield skip
         except Exception:
             trainer.place = None
             raise
+        finally:
+            trainer.settle()
 
     def _epoch(self, data: Source, steps: int | None, number: int) -> bool:
         """Train for one epoch. Returns whether that was completed."""
@@ -134,6 +132,7 @@ class Loop:
             scores = trainer.scores() if observers.hooks["iterationDone"] else {}
             results, problem = self._step(keys, batch), trainer.problem()
             losses, rest = list(map(float, results[: len(problem.losses)])), results[len(problem.losses) :]
+            trainer.settle()
             observers.show(at, feed, dict(zip(self._wanted, rest, strict=False)))
             if self._changes and at.updated():
                 for weight, change in zip(problem.weights, rest[len(self._wanted) :], strict=True):

@@ -217,5 +217,6 @@ class OrthogonalDistribution(WeightInitScheme):
             raise ShapeError(f"an orthogonal draw needs at least two axes, not {shape}")
         rows, columns = math.prod(shape[:-1]), shape[-1]
         q, r = np.linalg.qr(generator.standard_normal((max(rows, columns), min(rows, columns))))
-        q *= np.sign(np.diag(r))  # without this the draw would not be uniform
-        return self.gain * (q if rows >= columns else q.T).reshape(shape)
+        # Without the signs the draw would not be uniform.
+        matrix: Array = self.gain * q * np.sign(np.diag(r))
+        return (matrix if rows >= columns else matrix.T).reshape(shape)

@@ -98,7 +98,7 @@ class Step:
         gradients = self._checked(total(losses), gradients)
         if not self._config.minimize:
             gradients = [-gradient for gradient in gradients]
-        due, kept = None, {}
+        due, kept = None, dict["SDVariable", "SDVariable"]()
         if self._config.accumulationSteps > 1 or int(self._trainer.counters.pending):
             gradients, due, kept = self._accumulated(gradients)
         for weight, gradient in zip(self.problem.weights, self._clipped(gradients), strict=True):

@@ -42,7 +42,7 @@ class Trainer:
         self.config: TrainingConfig = instance(TrainingConfig)("the config", config)
         self.counters = Counters()
         self.states: dict[tuple[SDVariable, str], Cell] = {}
-        self.place: list[int] | None = None  # an unfinished epoch: what it was cut from, then where it began
+        self.place: list[int] | None = None  # an unfinished epoch: number, rows, batch size, steps, first batch
         self._named: dict[str, SDVariable] = {}  # what each name meant when first seen, so that it survives renaming
         self._losses, self._variables = (None if x is None else self._names(x) for x in (losses, variables))
         self._start_caches()
@@ -196,6 +196,14 @@ class Trainer:
     def batches(self) -> int:
         """The number of batches trained on."""
         return int(self.counters.iteration) * self.config.accumulationSteps + int(self.counters.pending)
+
+    def settle(self) -> None:
+        """Count the epoch in hand if its last step has been made, so that a checkpoint of that step has it whole."""
+        if self.place:
+            epoch, *_, steps, start = self.place
+            if self.batches() - start == steps:
+                self.counters.epoch.set(epoch + 1)
+                self.place = None
 
     def clear(self, variables: Sequence[SDVariable] | None = None) -> None:
         """Forget the updater's state for some variables; or for all, and the counters too."""

@@ -13,7 +13,7 @@ import numpy as np
 from samediff import Adam, DataType, SameDiff, TrainingConfig, XavierInitScheme
 
 JOBS = {"mlp-small": ((64, 64, 64, 10), 32, 512), "mlp-mnist": ((784, 256, 10), 128, 32)}  # widths, batch, batches
-ROUNDS = 25
+ROUNDS = 100
 
 
 def model(widths: tuple[int, ...], rows: int) -> tuple[SameDiff, dict[str, np.ndarray]]:
@@ -57,9 +57,8 @@ def main() -> None:
     before = peak_megabytes()
     sd.fit(data, 1000, 32, progress=False)
     print(f"peak memory: {before:.1f} MB after 1,000 steps, {peak_megabytes():.1f} MB after 100,000 more\n")
-    print(
-        "| Job | The plan alone, µs | `fitBatch`, µs | `fit`, shuffled, µs | `fit` / `fitBatch` |\n|---|---|---|---|---|"
-    )
+    print("| Job | The plan alone, µs | `fitBatch`, µs | `fit`, shuffled, µs | `fit` / `fitBatch` |")
+    print("|---|---|---|---|---|")
     for name, job in JOBS.items():
         plan, batch, fit = step_times(*job).values()
         print(f"| {name} | {plan:.1f} | {batch:.1f} | {fit:.1f} | {fit / batch:.2f} |")

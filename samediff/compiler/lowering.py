@@ -19,7 +19,7 @@ from samediff.compiler.expressions import (
     walk,
 )
 from samediff.compiler.placement import Placement, is_library, is_patch, storage_of, with_patches_last
-from samediff.compiler.products import lower_product
+from samediff.compiler.products import is_tiled, lower_product
 from samediff.compiler.program import Item, Node, Program
 from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import (
@@ -37,7 +37,7 @@ from samediff.core.dtypes import DataType
 from samediff.core.shapes import flatten, without
 from samediff.core.sizes import Dim, Shape, product, unknowns
 from samediff.ops.primitives.indexed import Check, Scatter
-from samediff.ops.primitives.movement import Concat, Update
+from samediff.ops.primitives.movement import Concat, Transpose, Update
 from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Literal, Measure
 from samediff.ops.primitives.windows import Overlap
@@ -266,7 +266,11 @@ class _Lowering(Stores):
         self.emit(axes, target, load(target).apply("accumulate", self.value(patches, index)), ordered=ordered)
 
     def _matmul(self, primitive: MatMul, node: Node) -> None:
-        lower_product(self, primitive, node, self._allocate(node))
+        reader, last = self.placement.only_readers.get(node), len(node.shape) - 1
+        if reader and reader in self.placement.stored and isinstance(turn := reader.primitive, Transpose) and turn.order[-1] == last and is_tiled(node):
+            # Whole rows move, so write them where the transpose would put them.
+            return lower_product(self, primitive, node, self._allocate(reader), turn.order)
+        lower_product(self, primitive, node, self._allocate(node), range(last + 1))
 
 
 _STORES: dict[type, Callable[..., None]] = {

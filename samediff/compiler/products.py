@@ -16,8 +16,13 @@ from samediff.ops.primitives.movement import Reshape, Transpose
 from samediff.ops.primitives.reduction import MatMul
 
 
-def lower_product(stores: Stores, primitive: MatMul, node: Node, target: Buffer) -> None:
-    """Add the statements that fill `target` with a product."""
+def is_tiled(node: Node) -> bool:
+    """Whether a product is one of float matrices, with no vector among them."""
+    return 1 not in (*node.shape[-2:], node.inputs[0].shape[-1]) and node.dtype.is_float
+
+
+def lower_product(stores: Stores, primitive: MatMul, node: Node, target: Buffer, layout: Sequence[int]) -> None:
+    """Add the statements that fill `target` with a product. A tiled one may have its axes in any `layout`."""
     left, right = node.inputs
     rank = len(node.shape)
 
@@ -36,7 +41,7 @@ def lower_product(stores: Stores, primitive: MatMul, node: Node, target: Buffer)
     depth = left.shape[-1:]
     if depth == (1,):
         return stores.fill(target, node.shape, lambda index: term((*index, 0), depth))
-    tiled = 1 not in node.shape[-2:] and node.dtype.is_float
+    tiled = is_tiled(node)
     if tiled and not all(strided(depth)):
         # The inner axis may be several of an input's, merged. Split it again, as little as will do.
         depth = max(_parts(left, rank - 1), _parts(right, rank - 2), key=len)
@@ -54,7 +59,7 @@ def lower_product(stores: Stores, primitive: MatMul, node: Node, target: Buffer)
         return stores.reduce_into(target, "add", node.shape + depth, [rank], lambda at: term(at, depth), order)
     first, second = factors(index, depth)
     marked = Product(first.detail, second.detail, primitive.guard)
-    element = Access(target, flatten(index[:rank], node.shape))
+    element = Access(target, flatten(*(tuple(each[axis] for axis in layout) for each in (index, node.shape))))
     stores.emit(axes, element, term(index, depth), combine="add", reduced=axes[-len(depth) :], product=marked)
 
 

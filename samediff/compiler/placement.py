@@ -142,11 +142,11 @@ def _parts_of_patched(program: Program) -> list[Node]:
 
 def with_patches_last(program: Program) -> Program:
     """The program with each patch after all nodes that can precede it, so that more can be made in place."""
-    if program.measured:
-        return program
     waves: dict[Node, int] = {}
+    measured = 0  # what follows a measurement may rely on it, and so stays behind it
     for node in program.nodes:
-        waves[node] = max((waves.get(each, 0) for each in node.inputs), default=0) + _patches(node)
+        waves[node] = max([measured, *(waves.get(each, 0) for each in node.inputs)]) + _patches(node)
+        measured = waves[node] if node.primitive.measures else measured
     return dataclasses.replace(program, nodes=sorted(program.nodes, key=waves.__getitem__))
 
 

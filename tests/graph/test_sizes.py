@@ -153,3 +153,13 @@ def test_large_results_of_measured_size_stay_the_callers_own(sd):
     feeds = (values, -values, 2 * values)
     for result, fed in zip([function(each) for each in feeds], feeds, strict=True):
         assert_array_equal(result, fed[fed > 0])
+
+
+def test_a_cache_is_patched_and_read_up_to_a_position(sd):
+    cache, at = sd.var("cache", np.zeros((6, 2))), sd.placeHolder("at", DataType.LONG)
+    patched = cache.at[at].set(at + 1.0)
+    step = sd.function([at], patched[: at + 1].sum(0), updates={cache: patched})
+    assert [step(n).tolist() for n in range(3)] == [[1, 1], [3, 3], [6, 6]]
+    with pytest.raises(IndexError):
+        step(6)
+    assert cache.getArr()[:, 0].tolist() == [1, 2, 3, 0, 0, 0]

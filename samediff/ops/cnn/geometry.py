@@ -10,7 +10,7 @@ from samediff.core.sizes import Dim, Shape, product
 from samediff.ops.composite import Composite
 from samediff.ops.operands import same_shape
 from samediff.ops.primitives.elementwise import CHAIN, MUL
-from samediff.ops.primitives.movement import Slice, Update, flip, full, reshape, transpose
+from samediff.ops.primitives.movement import broadcast, Slice, Update, flip, full, reshape, transpose
 from samediff.ops.primitives.reduction import MatMul, reduce
 from samediff.ops.primitives.windows import Overlap, Windows
 
@@ -81,7 +81,7 @@ class _Convolution(Composite):
         return "convolution"
 
     def formula(self, *inputs: SDVariable) -> SDVariable:
-        return _correlate(inputs[0], inputs[1], self.geometry, self.groups, None)
+        return _correlate(inputs[0], inputs[1], self.geometry, self.groups, None, by_image=True)
 
     def pull_back(
         self,
@@ -95,14 +95,17 @@ class _Convolution(Composite):
         image = (
             deconvolve(grad, weights, self.geometry, x.getShape()[1:-1], self.groups, guard=0) if wanted[0] else None
         )
-        return [image, super().pull_back(grads, results, inputs, [False, wanted[1]])[1]]
+        if not wanted[1]:
+            return [image, None]
+        together = _correlate(x, weights, self.geometry, self.groups, None)
+        return [image, self.sameDiff._pull_back([together], grads, [weights])[weights]]
 
 
 def _times(first: SDVariable, second: SDVariable, guard: int | None) -> SDVariable:
     return (MUL if guard is None else CHAIN)(*same_shape(first, second))
 
 
-def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim, guard: int | None) -> SDVariable:
+def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim, guard: int | None, by_image: bool = False) -> SDVariable:
     rank, (*_, inputs, outputs) = len(geometry.kernel), weights.getShape()
     patches = windows(x, 1, geometry)
     places, taps = patches.getShape()[: rank + 1], product(geometry.kernel)
@@ -114,12 +117,13 @@ def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: D
         terms = _times(reshape(patches, (*patches.getShape(), 1)), factors, guard)
         result = reduce("add", terms, range(rank + 1, 2 * rank + 1))
     else:
-        split = reshape(patches, (*patches.getShape()[:-1], groups, inputs))
-        left = reshape(
-            transpose(split, [2 * rank + 1, *range(2 * rank + 1), 2 * rank + 2]), (groups, rows, taps * inputs)
-        )
+        # Image by image, the products and the work around them share the cache.
+        images, each = (places[0], product(places[1:])) if by_image else (1, rows)
+        split = reshape(patches, (images, *patches.getShape()[by_image:-1], groups, inputs))
+        last = len(split.getShape()) - 1
+        left = reshape(transpose(split, [0, last - 1, *range(1, last - 1), last]), (images, groups, each, taps * inputs))
         right = transpose(reshape(weights, (taps * inputs, groups, outputs // groups)), (1, 0, 2))
-        result = transpose(MatMul(guard)(left, right), (1, 0, 2))
+        result = transpose(MatMul(guard)(left, broadcast(right, (images, *right.getShape()))), (0, 2, 1, 3))
     return reshape(result, (*places, outputs))
 
 
@@ -140,7 +144,7 @@ def deconvolve(
         turned = reshape(
             transpose(split, [*range(rank), rank + 2, rank + 1, rank]), (*geometry.kernel, each, groups * inputs)
         )
-        return _correlate(y, turned, reverse, groups, guard)
+        return _correlate(y, turned, reverse, groups, guard, by_image=True)
     if inputs == each == 1:
         patches = _times(
             reshape(y, (*places, *[1] * rank, outputs)), reshape(weights, (*geometry.kernel, outputs)), guard

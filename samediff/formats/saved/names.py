@@ -11,7 +11,7 @@ import importlib
 import pkgutil
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from samediff import ops
 from samediff.core import dtypes, enums, errors
@@ -139,12 +139,12 @@ class Methods:
         own = {kind.__name__: kind for kind in _subclasses(Namespace) if not in_library(kind)}
         self._prefixes = {kind: prefix for prefix, kind in _namespaces().items()}
         self.table: dict[str, tuple[type[Namespace], Definition]] = {}
-        self._names: dict[tuple[str, Definition], str] = {}
+        self._names: dict[tuple[str, str], str] = {}  # by prefix and method, which stay when a notebook redefines it
         for prefix, namespace in (own | _namespaces()).items():
             for name, definition in _definitions(prefix, namespace):
                 if name not in self.table:
                     self.table[name] = namespace, definition
-                    self._names.setdefault((prefix, definition), name)
+                    self._names.setdefault((prefix, definition.formula.__qualname__), name)
 
     def name_of(self, op: Defined) -> str:
         """The name under which `find` gives the op's namespace and definition."""
@@ -154,11 +154,11 @@ class Methods:
             p for kind, p in self._prefixes.items() if issubclass(namespace, kind) or issubclass(kind, namespace)
         )
         for prefix in (*related, namespace.__name__):
-            if (prefix, definition) in self._names:
-                return self._names[prefix, definition]
-        raise FormatError(f"its method {definition.formula.__qualname__} has no name of its own, or was redefined")
+            if name := self._names.get((prefix, definition.formula.__qualname__)):
+                return name
+        raise FormatError(f"its method {definition.formula.__qualname__} has no name of its own")
 
-    def find(self, name: str) -> tuple[type[Namespace], Any]:
+    def find(self, name: str) -> tuple[type[Namespace], Definition]:
         """The namespace and the definition."""
         prefix = name.replace(":", ".").partition(".")[0]
         if name not in self.table and prefix not in _namespaces():

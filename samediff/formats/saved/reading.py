@@ -19,8 +19,10 @@ from samediff.core.shapes import LongShapeDescriptor, valid_shape
 from samediff.core.sizes import as_atom, unknowns
 from samediff.core.variable import Cell
 from samediff.formats.saved import names, schema
+from samediff.formats.saved.measures import check_measures
 from samediff.formats.saved.rebuilding import OpReader
 from samediff.formats.saved.soundness import need
+from samediff.formats.saved.training import restore_training
 from samediff.formats.saved.values import size_from
 from samediff.runtime.feeds import Slot, read_sizes
 
@@ -42,6 +44,8 @@ def graph_from(tensors: Mapping[str, Array], create: Callable[[], S], updater_st
         for sd, record in zip(graphs, document.graphs, strict=True):
             _fill(sd.graph, record, OpReader(sd.graph, record.bodies, tensors, methods), cells)
             sd.graph.functions = {name: graphs[number] for name, number in record.functions.items()}
+            if record.training:
+                restore_training(sd, record.training, updater_state, tensors)
     except FormatError:
         raise
     except Exception as error:
@@ -93,9 +97,10 @@ def _fill(graph: Graph, record: schema.Graph, reader: OpReader, cells: Mapping[s
     need(len(graph.by_name) == len(values) and len(graph.ops) == len(ops), "a name is used twice")
 
     held: dict[Any, SDVariable] = {as_atom(size_from(size)): values[n] for size, n in record.measured_sizes}
-    need(None not in held and declared.isdisjoint(reader.measured), "the size of an input is measured again")
+    need(None not in held, "a measured size is not a symbol")
     graph.measured_sizes = reader.measured | held
     graph.serial = max([graph.serial, *(atom.serial for atom in (*declared, *graph.measured_sizes))])
+    check_measures(graph)
     _restore_state(graph, record, values)
 
 

@@ -12,7 +12,7 @@ from samediff.core.enums import VariableType
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph, descriptor_of
 from samediff.core.shapes import LongShapeDescriptor, Requirement, valid_shape
-from samediff.core.sizes import Atom, Size, unknowns
+from samediff.core.sizes import Atom, Size
 from samediff.core.source import Source
 from samediff.core.variable import Cell
 from samediff.formats.saved import names, schema
@@ -147,12 +147,6 @@ class OpReader:
     def _subgraph(self, record: schema.Op, inputs: Variables) -> DifferentialFunction:
         return Subgraph(self.sd, record.name, self._body(record.bodies[0], descriptors(inputs)), inputs)
 
-    def _stays_inside(self, body: Body) -> Body:
-        """`body`, unless the shape of one of its results holds a size that it measures."""
-        atoms = {atom for each in body.results for size in each.getShape() for atom in unknowns(size)}
-        need(not body.measures or atoms.isdisjoint(_measured_in(body)), "a size from data leaves its body")
-        return body
-
     def _scan(self, record: schema.Op, inputs: Variables) -> DifferentialFunction:
         settings, given = self._settings(record, inputs), descriptors(inputs)
         carries, sequences, length = (settings[name] for name in ("carries", "sequences", "length"))
@@ -160,7 +154,7 @@ class OpReader:
         need(0 <= carries <= split <= len(inputs) and type(length) in (int, Size), "a scan's counts are wrong")
         need(all(shape[:1] == (length,) for shape, _ in given[carries:split]), "a sequence has another length")
         slices = [LongShapeDescriptor(shape[1:], dtype) for shape, dtype in given[carries:split]]
-        body = self._stays_inside(self._body(record.bodies[0], given[:carries] + slices + given[split:]))
+        body = self._body(record.bodies[0], given[:carries] + slices + given[split:])
         kept = body.results[max(len(body.results) - carries, carries) :]
         need(descriptors(body.results[:carries]) == given[:carries], "a carry changes its shape or dtype")
         need(kept == body.inputs[:carries], "a scan does not keep its carries")
@@ -170,7 +164,7 @@ class OpReader:
         return Scan(self.sd, inputs, body, (carries, sequences), length, *flags)
 
     def _while(self, record: schema.Op, inputs: Variables) -> DifferentialFunction:
-        body = self._stays_inside(self._body(record.bodies[0], descriptors(inputs)))
+        body = self._body(record.bodies[0], descriptors(inputs))
         carries = descriptors(body.results)
         need(carries[:2] == [FLAG, COUNT], "a loop does not start with its condition and its count")
         need(carries == descriptors(inputs[: len(carries)]), "a carry changes its shape or dtype")
@@ -178,7 +172,7 @@ class OpReader:
 
     def _if(self, record: schema.Op, inputs: Variables) -> DifferentialFunction:
         need(descriptors(inputs[:1]) == [FLAG], "the condition of a branch is not a BOOL scalar")
-        then, otherwise = (self._stays_inside(self._body(each, descriptors(inputs[1:]))) for each in record.bodies)
+        then, otherwise = (self._body(each, descriptors(inputs[1:])) for each in record.bodies)
         return Cond(self.sd, inputs, then, otherwise)
 
     def _custom_gradient(self, record: schema.Op, inputs: Variables) -> DifferentialFunction:
@@ -189,19 +183,6 @@ class OpReader:
         op = CustomGradient(self.sd, inputs, body, rule)
         op._count = count
         return op
-
-
-def _measured_in(body: Body) -> set[Atom]:
-    """The sizes that the ops of a body set."""
-    found, stack, seen = set(), [body], {body}
-    while stack:
-        for op in stack.pop().ops:
-            if isinstance(primitive := getattr(op, "primitive", None), Measure):
-                found.add(primitive.atom)
-            elif op.measures and isinstance(op, (Subgraph, Composite)) and op.body() not in seen:
-                seen.add(op.body())
-                stack.append(op.body())
-    return found
 
 
 _READERS = {

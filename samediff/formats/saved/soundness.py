@@ -26,6 +26,7 @@ from samediff.ops.control.nodes import descriptors
 from samediff.ops.primitives import elementwise, indexed, movement, reduction, sources, windows
 from samediff.ops.primitives.base import Apply, Primitive
 from samediff.ops.primitives.lapack import PerMatrix
+from samediff.ops.primitives.solvers import Solve
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -195,6 +196,8 @@ def _conditions(primitive: Primitive, inputs: Sequence[LongShapeDescriptor]) -> 
         case PerMatrix():
             need(set(dtypes) in ({DataType.FLOAT}, {DataType.DOUBLE}), "it takes FLOAT or DOUBLE")
             need(min(map(len, shapes)) >= 2, "it takes matrices")
+            if isinstance(primitive, Solve) and len(inputs) > 2:
+                need(shapes[2:] == [shape, (*shape[:-2], 1, shape[-1])], "its factors do not fit its matrix")
 
 
 def _requirements(primitive: Primitive, inputs: Sequence[LongShapeDescriptor]) -> list[Requirement]:
@@ -218,7 +221,7 @@ class CheckedApply(Apply):
 
 
 class CheckedIndexing(Subgraph):
-    """A gather or a scatter from a file, behind a check of its indices. It is saved as the bare primitive again."""
+    """A primitive from a file, behind a check of its indices. It is saved as the bare primitive again."""
 
     primitive: Primitive
 
@@ -230,17 +233,30 @@ def _apply(graph: Graph, primitive: Primitive, inputs: Sequence[SDVariable]) -> 
     return op
 
 
+def _index_limits(primitive: Primitive, inputs: Sequence[SDVariable]) -> Shape:
+    """The size that each of the last inputs indexes, if there are such."""
+    if isinstance(primitive, (indexed.Gather, indexed.Scatter)):
+        return tuple(inputs[0].getShape()[axis] for axis in primitive.axes)
+    # LAPACK follows the row swaps of a factorisation blindly.
+    return inputs[-1].getShape()[-1:] if isinstance(primitive, Solve) and len(inputs) > 2 else ()
+
+
+def _checked_index(index: SDVariable, size: Dim) -> SDVariable:
+    whole = elementwise.cast(index, DataType.LONG)
+    return elementwise.cast(indexed.checked_index(whole, size, wrap=False), index.dataType())
+
+
 def add_checked(graph: Graph, primitive: Primitive, inputs: Sequence[SDVariable]) -> Apply | CheckedIndexing:
     """Add a primitive that cannot be trusted."""
-    if not isinstance(primitive, (indexed.Gather, indexed.Scatter)):
-        return _apply(graph, primitive, inputs)
-    axes, described = primitive.axes, descriptors(inputs)
+    described = descriptors(inputs)
     _requirements(primitive, described)
+    limits = _index_limits(primitive, inputs)
+    if not limits:
+        return _apply(graph, primitive, inputs)
 
     def checking(*own: SDVariable) -> Sequence[SDVariable]:
-        sizes = [own[0].getShape()[axis] for axis in axes]
-        indices = map(functools.partial(indexed.checked_index, wrap=False), own[-len(axes) :], sizes)
-        return _apply(graph, primitive, [*own[: -len(axes)], *indices]).results
+        indices = map(_checked_index, own[-len(limits) :], limits)
+        return _apply(graph, primitive, [*own[: -len(limits)], *indices]).results
 
     op = CheckedIndexing(graph.owner, primitive.name(), graph.trace(checking, described), inputs)
     op.primitive = primitive

@@ -19,7 +19,9 @@ from samediff.core.memory import paused_collector
 from samediff.core.variable import Cell
 from samediff.formats.saved import names, schema
 from samediff.formats.saved.container import METADATA, RESERVED
+from samediff.formats.saved.measures import check_measures
 from samediff.formats.saved.soundness import CheckedIndexing
+from samediff.formats.saved.training import record_training
 from samediff.formats.saved.values import Encoder, error_name, size_text
 from samediff.ops.composite import Composite, Subgraph
 from samediff.ops.control.nodes import Cond, CustomGradient, Scan, While
@@ -107,6 +109,7 @@ class _GraphWriter:
         with graph.lock:
             if graph.region:
                 raise GraphError("a graph cannot be saved from inside a body")
+            check_measures(graph)  # better now than when the file is needed
             numbers = {variable: number for number, variable in enumerate(graph.variables)}
             places = {op: place for place, op in enumerate(ops_behind(graph.variables))}
             order = [places[op] for op in graph.ops.values()]
@@ -134,11 +137,8 @@ class _GraphWriter:
                 ],
                 measured_sizes=[(size_text(atom.size()), numbers[each]) for atom, each in sizes if each in numbers],
                 functions={name: file.function(each, f"{prefix}{name}/") for name, each in graph.functions.items()},
-                training=self._training(),
+                training=record_training(self.sd, file.updater_state, file.store),
             )
-
-    def _training(self) -> schema.Training | None:
-        return None
 
     def _variable(self, variable: SDVariable, prefix: str) -> schema.Variable:
         kind: Any = variable.kind.name

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from samediff.core.body import Body
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, common_size, valid_shape
-from samediff.core.sizes import Dim
+from samediff.core.sizes import Atom, Dim
 from samediff.core.variable import Variable
 from samediff.ops.control import nodes
 from samediff.ops.control.nodes import Variables, descriptors
@@ -26,6 +27,7 @@ from samediff.ops.control.tracing import (
     split_names,
     variables_of,
 )
+from samediff.ops.control.transplant import Transplant
 from samediff.ops.integers import Integers, sizes_of
 from samediff.ops.namespace import Namespace, named
 from samediff.ops.primitives.movement import full
@@ -49,6 +51,12 @@ def _new_carries(graph: Graph, values: Any, old: Variables) -> Variables:
 def _continue(later: Sequence[SDVariable], earlier: Sequence[SDVariable], label: bool = False) -> None:
     for new, old in zip(later, earlier, strict=False):
         new.continues, new.label = old, old.label if label else new.label
+
+
+def _with_new_sizes(graph: Graph, body: Body, serial: int) -> Body:
+    """A copy of `body` in which the sizes measured since `serial` are others."""
+    kept: dict[Atom, Dim] = {atom: atom.size() for atom in graph.measured_sizes if atom.serial <= serial}
+    return Transplant(graph, graph, kept).body(body)
 
 
 class Loops(Namespace):
@@ -90,10 +98,14 @@ class Loops(Namespace):
                 return [condition(graph, given)]
 
         def build() -> Variables:
+            serial = graph.serial
             test = graph.trace(traced_cond, [counter, *descriptors(first)], private=False)
 
             def tested(step: SDVariable, carries: Variables) -> Variables:
-                return [*test.inline(graph, [step, *carries, *test.captures]), step, *carries]
+                # The test runs before the loop and inside it, and a size from data can have only one value.
+                own = _with_new_sizes(graph, test, serial) if test.measures else None
+                inputs = [step, *carries, *test.captures, *(own.captures if own else ())]
+                return [*(own or test).inline(graph, inputs), step, *carries]
 
             def traced_body(_: SDVariable, step: SDVariable, *carries: SDVariable) -> Variables:
                 given = call(body, "body", step, carries)

@@ -54,13 +54,15 @@ class Transplant:
 
     def _op(self, op: DifferentialFunction, arguments: list[SDVariable]) -> Sequence[SDVariable]:
         twin = op.detached(self.graph, arguments)
-        bodies = {name: self._body(value) for name, value in vars(op).items() if isinstance(value, Body)}
+        bodies = {name: self.body(value) for name, value in vars(op).items() if isinstance(value, Body)}
         sizes = {name: substitute(value, self.sizes) for name, value in vars(op).items() if isinstance(value, Size)}
         vars(twin).update(bodies | sizes, arguments=arguments + share_captures(*bodies.values()), forward=None)
         self.graph.add_op(twin)
         return twin.results
 
-    def _body(self, body: Body) -> Body:
+    def body(self, body: Body) -> Body:
+        """A copy whose parameters stand for all the inputs of `body`."""
+
         def traced(*inputs: SDVariable) -> list[SDVariable]:
             copies = dict(zip(body.inputs, inputs, strict=True))
             self.ops(body.ops, copies)

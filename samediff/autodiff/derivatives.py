@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from samediff.autodiff.reverse import pull_back, require_floats
+from samediff.autodiff.reverse import require_floats
 from samediff.core.errors import ArgumentError
 from samediff.core.sizes import product
-from samediff.ops.control.nodes import CustomGradient, Variables, descriptors, scan
-from samediff.ops.control.tracing import blaming, fitted, listed, packaged, require_functions, variables_of
+from samediff.ops.control.bodies import Variables, descriptors, gradients_or_zeros, packaged
+from samediff.ops.control.custom import CustomGradient
+from samediff.ops.control.scans import scan
+from samediff.ops.control.tracing import blaming, fitted, listed, require_functions, variables_of
 from samediff.ops.namespace import Namespace, as_variable, named
 from samediff.ops.operands import Operand
 from samediff.ops.primitives.elementwise import cast
@@ -22,8 +24,7 @@ if TYPE_CHECKING:
 
 def _backwards(y: SDVariable, x: SDVariable, grad: SDVariable) -> SDVariable:
     """`grad` times the Jacobian."""
-    found = pull_back(y.graph, [y], [grad], [x])
-    return found[x] if x in found else full_like(x, 0)
+    return gradients_or_zeros(y.graph, [y], [grad], [x])[0]
 
 
 def _forwards(y: SDVariable, x: SDVariable, tangent: SDVariable) -> SDVariable:
@@ -66,7 +67,7 @@ class Derivatives(Namespace):
         array([ 2., 40.])
         """
         y, x = self._pair(y, x)
-        return self._op(lambda: _forwards(y, x, self._like(tangent, x)), "jvp", name=name)
+        return self._as_one_op(lambda: _forwards(y, x, self._like(tangent, x)), "jvp", name=name)
 
     def jacobian(self, y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariable:
         """The derivative of each element of `y` by each element of `x`, in the shape `y.shape + x.shape`.
@@ -77,17 +78,19 @@ class Derivatives(Namespace):
                [0., 4.]])
         """
         y, x = self._pair(y, x)
-        return self._op(lambda: _jacobian(y, x), "jacobian", name=name)
+        return self._as_one_op(lambda: _jacobian(y, x), "jacobian", name=name)
 
     def hessian(self, y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariable:
         """The second derivatives, in the shape `y.shape + x.shape + x.shape`."""
         y, x = self._pair(y, x)
-        return self._op(lambda: _jacobian(_jacobian(y, x), x), "hessian", name=name)
+        return self._as_one_op(lambda: _jacobian(_jacobian(y, x), x), "hessian", name=name)
 
     def hvp(self, y: SDVariable, x: SDVariable, v: Operand, name: str | None = None) -> SDVariable:
         """The Hessian of `sum(y)` times `v`, at a few times the cost of one gradient."""
         y, x = self._pair(y, x)
-        return self._op(lambda: _backwards(_backwards(y, x, full_like(y, 1)), x, self._like(v, x)), "hvp", name=name)
+        return self._as_one_op(
+            lambda: _backwards(_backwards(y, x, full_like(y, 1)), x, self._like(v, x)), "hvp", name=name
+        )
 
     @named
     def customGradient(self, function: Callable[..., Any], gradient: Callable[..., Any], *inputs: Any) -> Variables:
@@ -124,5 +127,5 @@ class Derivatives(Namespace):
         return list(CustomGradient(sd, given, body, traced).results)
 
     @named
-    def _op(self, build: Callable[[], SDVariable], kind: str) -> SDVariable:
+    def _as_one_op(self, build: Callable[[], SDVariable], kind: str) -> SDVariable:
         return packaged(self.graph, kind, lambda: [build()])[0]

@@ -10,13 +10,13 @@ from samediff.core.errors import ArgumentError
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.variable import Variable
-from samediff.ops.control.nodes import Cond, Variables, share_captures
+from samediff.ops.control.bodies import Variables, packaged, share_captures
+from samediff.ops.control.conditional import Cond
 from samediff.ops.control.tracing import (
     blaming,
     condition,
     fitted,
     listed,
-    packaged,
     refuse_measured,
     scope_for,
     split_names,

@@ -15,8 +15,8 @@ from samediff.core.errors import ArgumentError, DataTypeError, GraphError, Shape
 from samediff.core.function import graph_of
 from samediff.core.graph import Graph
 from samediff.core.sizes import Atom, Dim, as_atom, unknowns
-from samediff.ops.control.nodes import Variables
-from samediff.ops.control.tracing import listed, packaged
+from samediff.ops.control.bodies import Variables, packaged
+from samediff.ops.control.tracing import listed
 from samediff.ops.control.transplant import Transplant
 from samediff.ops.namespace import Namespace, named
 from samediff.ops.primitives.elementwise import cast

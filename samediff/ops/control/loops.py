@@ -1,4 +1,4 @@
-"""`whileLoop`, `scan` and `vmap`: tracing the user's bodies into the ops of `nodes.py`."""
+"""`whileLoop`, `scan` and `vmap`: tracing the user's bodies into `While` and `Scan` ops."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, common_size, valid_shape
 from samediff.core.sizes import Atom, Dim
 from samediff.core.variable import Variable
-from samediff.ops.control import nodes
-from samediff.ops.control.nodes import Variables, descriptors
+from samediff.ops.control.bodies import Variables, descriptors, packaged
+from samediff.ops.control.checkpoints import checkpointed_scan
+from samediff.ops.control.conditional import While
+from samediff.ops.control.scans import scan
 from samediff.ops.control.tracing import (
     blaming,
     condition,
     fitted,
     listed,
-    packaged,
     refuse_measured,
     require_functions,
     scope_for,
@@ -114,7 +115,7 @@ class Loops(Namespace):
 
             start = tested(full(graph, (), 0, DataType.LONG), first)
             traced = graph.trace(traced_body, descriptors(start), private=False)
-            return list(nodes.While(sd, start + traced.captures, traced, checkpoint).results[2:])
+            return list(While(sd, start + traced.captures, traced, checkpoint).results[2:])
 
         results = packaged(graph, stem, build)
         _continue(results, first)
@@ -141,7 +142,7 @@ class Loops(Namespace):
         array([1., 3., 6.])
         """
         require_functions("scan takes body, carries and sequences", body)
-        build = functools.partial(nodes.checkpointed_scan if checkpoint else nodes.scan, reverse=reverse)
+        build = functools.partial(checkpointed_scan if checkpoint else scan, reverse=reverse)
         results, count = self._scan(name, name or "scan", build, body, carries, sequences, length), len(listed(carries))
         return results[:count], results[count:]
 
@@ -155,7 +156,7 @@ class Loops(Namespace):
         array([ 5., 13.])
         """
         require_functions("vmap takes body, then its inputs", body)
-        build = functools.partial(nodes.scan, mapped=True)
+        build = functools.partial(scan, mapped=True)
 
         def step(sd: SameDiff, _: Variables, slices: Variables) -> tuple[Variables, Any]:
             return [], body(sd, slices)

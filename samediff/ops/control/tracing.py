@@ -1,8 +1,8 @@
-"""What all constructs share: adding a traced body as one op, and checking what the user's functions return."""
+"""What all constructs share: checking their arguments, and what the user's functions return."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,20 +12,13 @@ from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import unknowns
 from samediff.core.source import caller
-from samediff.ops.composite import Subgraph
-from samediff.ops.control.nodes import Variables
+from samediff.ops.control.bodies import Variables
 from samediff.ops.namespace import as_variable, is_name
 from samediff.ops.operands import computed_condition
 from samediff.ops.primitives.movement import assume, full
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
-
-
-def packaged(graph: Graph, name: str, build: Callable[[], Sequence[SDVariable]]) -> Variables:
-    """Add all that `build` adds as one op, and return its results."""
-    body = graph.trace(build, [], private=False)
-    return list(Subgraph(graph.owner, name, body, body.captures).results)
 
 
 def listed(values: Any) -> list[Any]:

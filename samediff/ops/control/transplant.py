@@ -10,7 +10,7 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, substitute_shape
 from samediff.core.sizes import Atom, Dim, Size, as_atom, substitute
-from samediff.ops.control.nodes import share_captures
+from samediff.ops.control.bodies import share_captures
 from samediff.ops.primitives.base import Apply
 from samediff.ops.primitives.sources import Measure, RandomKey
 from samediff.ops.random import fresh_key

@@ -1,0 +1,45 @@
+"""Small tools for traced bodies, which all the ops of control flow use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from samediff.core.body import Body
+from samediff.core.graph import Graph
+from samediff.core.shapes import LongShapeDescriptor
+from samediff.ops.composite import Subgraph
+from samediff.ops.primitives.movement import full_like
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+Variables: TypeAlias = "list[SDVariable]"
+Grads: TypeAlias = "Sequence[SDVariable | None]"
+
+
+def descriptors(variables: Sequence[SDVariable]) -> list[LongShapeDescriptor]:
+    """The shapes and dtypes alone. A parameter traced from one stands for no value in particular."""
+    return [variable.descriptor for variable in variables]
+
+
+def share_captures(*bodies: Body) -> Variables:
+    """Give the bodies one list of captures, which holds those of each."""
+    captures = list(dict.fromkeys(variable for body in bodies for variable in body.captures))
+    for body in bodies:
+        body.captures, body.inputs = captures, body.parameters + captures
+    return captures
+
+
+def packaged(graph: Graph, name: str, build: Callable[[], Sequence[SDVariable]]) -> Variables:
+    """Add all that `build` adds as one op, and return its results."""
+    body = graph.trace(build, [], private=False)
+    return list(Subgraph(graph.owner, name, body, body.captures).results)
+
+
+def gradients_or_zeros(
+    graph: Graph, outputs: Sequence[SDVariable], grads: Grads, wrt: Sequence[SDVariable]
+) -> Variables:
+    """Given gradients for `outputs`, one for each of `wrt`: zeros where no path exists."""
+    found = graph.owner._pull_back(outputs, grads, wrt)
+    return [found[each] if each in found else full_like(each, 0) for each in wrt]

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 
 from samediff.compiler.builder import Builder
 from samediff.compiler.control import Loop, downstream, may_fail, sizes_needed
-from samediff.compiler.program import Node, Program
+from samediff.compiler.program import Node
 from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import estimate
-from samediff.core.dtypes import DataType
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG, Cast
+from samediff.ops.control.scans import is_gradient
+from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
 from samediff.ops.primitives.reduction import MatMul, Reduce
 
 _STACKED_BYTES = 1 << 26
-_SHORT_LOOP = 256
 
 
 class Term(NamedTuple):
@@ -48,8 +47,12 @@ def _invariants(loop: Loop) -> list[Node]:
     return [node for node in (*body.inputs, *body.nodes) if node not in varying]
 
 
-def _accumulators(body: Program, carries: int, invariants: Container[Node]) -> Iterator[tuple[int, list[Term]]]:
-    """The carries that are only ever added to, each with its terms."""
+def accumulators(loop: Loop, invariants: Container[Node] = ()) -> Iterator[tuple[int, list[Term]]]:
+    """The carries that are only ever added to, and may be summed in any order and precision, each with its terms.
+
+    Those are integers and gradients. A float that the user carries is rounded at each step, as it was written.
+    """
+    body = loop.body
     readers: dict[Node, list[Node | None]] = {}
     for reader, read in (*((node, node.inputs) for node in body.nodes), (None, body.outputs)):
         for each in read:
@@ -65,7 +68,7 @@ def _accumulators(body: Program, carries: int, invariants: Container[Node]) -> I
                 terms.append(Term(ADD, [each], each.origin, _product_in(each, invariants)))
         return terms
 
-    for position in range(carries):
+    for position in range(loop.carries):
         total, terms = body.inputs[position], []
         while len(readers.get(total, ())) == 1 and (link := readers[total][0]):
             if link.primitive is ADD:
@@ -79,7 +82,8 @@ def _accumulators(body: Program, carries: int, invariants: Container[Node]) -> I
             else:
                 break
             total = link
-        if total is body.outputs[position] and len(readers[total]) == 1:
+        free = not terms or not total.dtype.is_float or is_gradient(total.origin)
+        if free and total is body.outputs[position] and len(readers[total]) == 1:
             yield position, terms
 
 
@@ -118,7 +122,7 @@ def with_sums_outside(
 ) -> list[Node]:
     """The results of a loop, which `add_loop` adds once the terms that are better summed afterwards are outputs."""
     body, invariants = loop.body, _invariants(loop)
-    sums = dict(_accumulators(body, loop.carries, set(invariants))) if loop.length is not None else {}
+    sums = dict(accumulators(loop, set(invariants))) if loop.length is not None else {}
     # With only sums for carries, taking them all out leaves steps that are independent.
     independent = len(sums) == loop.carries and all(
         fits_stacked(loop, x)
@@ -171,26 +175,3 @@ def _summed(builder: Builder, loop: Loop, term: Term, stacked: list[Node], outsi
     for before, node in itertools.pairwise(term.product):
         total = builder.add(node.primitive, *(total if each is before else outside[each] for each in node.inputs))
     return [total]
-
-
-def with_wide_sums(builder: Builder, loop: Loop, inputs: Sequence[Node]) -> list[Node]:
-    """Add a loop. If it may be long, the FLOAT carries that it only adds to are kept in DOUBLE, like any long sum."""
-    body = loop.body
-    short = isinstance(loop.length, int) and loop.length <= _SHORT_LOOP
-    found = () if short else _accumulators(body, loop.carries, ())
-    sums = {k: terms for k, terms in found if terms and body.inputs[k].dtype is DataType.FLOAT}
-    if not sums:
-        return builder.control(loop, inputs)
-    inner, widen = Builder(body.requirements), Cast(DataType.DOUBLE)
-    formals = [inner.input(widen.infer(x.descriptor) if k in sums else x.descriptor) for k, x in enumerate(body.inputs)]
-    copies = {node: inner.add(Cast(node.dtype), formal) for node, formal in zip(body.inputs, formals, strict=True)}
-    inner.copy(body.nodes, copies)
-    outputs = [copies[node] for node in body.outputs]
-    for position, terms in sums.items():
-        outputs[position] = formals[position]
-        for term in terms:
-            added, *indices = map(copies.__getitem__, term.operands)
-            outputs[position] = inner.add(term.primitive, outputs[position], inner.add(widen, added), *indices)
-    wide = dataclasses.replace(loop, programs=(inner.finish(outputs),))
-    results = builder.control(wide, [builder.add(widen, x) if k in sums else x for k, x in enumerate(inputs)])
-    return [builder.add(Cast(DataType.FLOAT), x) if k in sums else x for k, x in enumerate(results)]

@@ -9,13 +9,14 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from samediff.compiler.accumulators import fits_stacked, with_sums_outside, with_wide_sums
+from samediff.compiler.accumulators import fits_stacked, with_sums_outside
 from samediff.compiler.batching import Batcher, Operand
 from samediff.compiler.builder import Builder
 from samediff.compiler.control import Control, Loop, downstream, may_fail, sizes_needed
 from samediff.compiler.program import Item, Node, Program
 from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import cost_of, estimate
+from samediff.compiler.wide_sums import with_wide_sums
 from samediff.core.sizes import product
 from samediff.ops.primitives.elementwise import MAX, Elementwise
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose

@@ -240,6 +240,46 @@ def test_a_long_float_sum_of_gradients_does_not_drift():
     close(sd.gradients(ys, w)[0].eval({xs: np.full(10**6, 0.3)}), 300_000, rtol=1e-6)
 
 
+@checkpoints
+@pytest.mark.parametrize("loop", [repeat, iterate])
+def test_a_gradient_that_stays_in_its_loop_does_not_drift(loop, checkpoint, tmp_path):
+    sd = SameDiff.create("cpu")
+    w = sd.var("w", np.float32(1))
+    y = loop(sd, 10**6, lambda y: sd.math.abs(y) + w * 0.3, w * 0 + 1, checkpoint=checkpoint)
+    sd.gradients(y, w)[0].rename("grad")
+    sd.save(tmp_path / "loop.samediff")
+    for graph in (sd, SameDiff.load(tmp_path / "loop.samediff", backend="cpu")):
+        close(graph.outputSingle({}, "grad"), 300_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loop", [repeat, iterate])
+def test_the_gradient_of_a_weight_that_is_a_carry_does_not_drift(loop):
+    sd = SameDiff.create("cpu")
+    w = sd.var("w", np.float32(1))
+
+    def step(v):
+        return [abs(v[0]) + v[1] * 0.3, v[1]]
+
+    if loop is iterate:
+        y = sd.scan(lambda _, c, __: (step(c), []), [np.float32(1), w], length=10**6)[0][0]
+    else:
+        y = sd.whileLoop([0, np.float32(1), w], lambda _, v: v[0] < 10**6, lambda _, v: [v[0] + 1, *step(v[1:])])[1]
+    close(sd.gradients(y, w)[0].eval(), 300_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_carried_sum_is_rounded_at_each_step_whatever_is_requested(sd, dtype):
+    x, terms = sd.placeHolder("x", dtype), sd.placeHolder("terms", dtype, "n")
+    (last,), (stacked,) = sd.scan(lambda _, c, s: ([c[0] + s[0]], [c[0] + s[0]]), [x], [terms])
+    looped = repeat(sd, sd.size(terms), lambda y: y + 1, x)
+    start, ones = dtype(2 / np.finfo(dtype).eps), np.ones(300, dtype)
+    expected = np.cumsum([start, *ones], dtype=dtype)[-1]
+    assert expected == start
+    for outputs in ([last], [last, stacked], [looped], [looped, *sd.gradients(looped**2, x)]):
+        assert sd.function([x, terms], outputs)(start, ones)[0] == expected
+    assert sd.function([x, terms], sd.gradients(last**2 / 2, x))(start, ones) == [expected]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_nests_agree_with_their_unrolled_form(seed, backend):
     compare_with_unrolled(seed, backend)

@@ -11,6 +11,8 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Dim
+from samediff.core.source import caller
+from samediff.ops.composite import Subgraph
 from samediff.ops.control.bodies import Grads, Variables, descriptors, gradients_or_zeros
 from samediff.ops.primitives.movement import full_like
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 # (carries, slices, shared) -> (new carries, outputs)
 Step: TypeAlias = "Callable[[Variables, Variables, Variables], tuple[Sequence[SDVariable], Sequence[SDVariable]]]"
+
+_GRADIENT_SUM = "gradient_sum"
 
 
 class Scan(DifferentialFunction):
@@ -68,7 +72,7 @@ class Scan(DifferentialFunction):
                 graph, [results[j] for j in (*carried, *seeds)], incoming, [inputs[k] for k in flowing]
             )
             local = dict(zip(flowing, found, strict=True))
-            totals = [total + local[k] for total, k in zip(carries[len(carried) :], summed, strict=True)]
+            totals = [_gradient_sum(total, local[k]) for total, k in zip(carries[len(carried) :], summed, strict=True)]
             return [local[k] for k in carried] + totals, [local[k] for k in sliced]
 
         if not flowing:
@@ -99,6 +103,20 @@ class Scan(DifferentialFunction):
         seeded.update(old for old, grad in zip(body.inputs[: self.carries], grads, strict=False) if grad is not None)
         backwards = _closure(seeded, [(targets, sources) for sources, targets in reversed(links)])
         return [variable in forwards and variable in backwards for variable in body.inputs]
+
+
+def _gradient_sum(total: SDVariable, term: SDVariable) -> SDVariable:
+    """`total + term`, as an op that `is_gradient` knows by its name, which a saved or transplanted body keeps."""
+    body = total.graph.trace(lambda a, b: [a + b], descriptors([total, term]))
+    op = Subgraph(total.graph.owner, _GRADIENT_SUM, body, [total, term])
+    # Only an op with a source becomes the origin of a program's nodes.
+    op.source = op.source or caller()
+    return op.results[0]
+
+
+def is_gradient(op: DifferentialFunction | None) -> bool:
+    """Whether an op in the body of a loop was added by a reverse pass, and not by the user."""
+    return op is not None and (op.forward is not None or op.opName() == _GRADIENT_SUM)
 
 
 def _closure(

@@ -6,16 +6,25 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from samediff.autodiff.reverse import require_floats
-from samediff.core.errors import ArgumentError
+from samediff.core.errors import GraphError
 from samediff.core.sizes import product
-from samediff.ops.control.bodies import Variables, descriptors, gradients_or_zeros, packaged
-from samediff.ops.control.custom import CustomGradient
+from samediff.core.source import caller
+from samediff.ops.control.bodies import Variables, gradients_or_zeros, packaged
+from samediff.ops.control.custom import with_gradient
+from samediff.ops.control.linearity import has_custom_rule, is_linear
 from samediff.ops.control.scans import scan
-from samediff.ops.control.tracing import blaming, fitted, listed, require_functions, variables_of
+from samediff.ops.control.tracing import (
+    blaming,
+    fitted,
+    require_functions,
+    require_parameters,
+    spread,
+    variables_of,
+)
 from samediff.ops.namespace import Namespace, as_variable, named
 from samediff.ops.operands import Operand
 from samediff.ops.primitives.elementwise import cast
-from samediff.ops.primitives.movement import assume, full_like, positions, reshape, transpose
+from samediff.ops.primitives.movement import full_like, positions, reshape, transpose
 from samediff.ops.primitives.sources import Iota
 
 if TYPE_CHECKING:
@@ -30,15 +39,27 @@ def _backwards(y: SDVariable, x: SDVariable, grad: SDVariable) -> SDVariable:
 def _forwards(y: SDVariable, x: SDVariable, tangent: SDVariable) -> SDVariable:
     """The Jacobian times `tangent`. The reverse pass is linear in its seed, so reversing it again transposes it."""
     seed = y.graph.owner.zerosLike(y)
-    return _backwards(_backwards(y, x, seed), seed, tangent)
+    gradient = _backwards(y, x, seed)
+    if has_custom_rule(y, x) and not is_linear(gradient, seed):
+        raise GraphError(
+            f"the product at {caller()} is not defined: a custom gradient on the way from {x.label!r} is "
+            "not linear in its grads; use gradients, jacobian or hessian"
+        )
+    return _backwards(gradient, seed, tangent)
+
+
+def _hessian_times(y: SDVariable, x: SDVariable, v: SDVariable) -> SDVariable:
+    gradient = _backwards(y, x, full_like(y, 1))
+    # The reverse pass multiplies by the transpose, and a custom rule's Hessian need not be symmetric.
+    return (_forwards if has_custom_rule(y, x) else _backwards)(gradient, x, v)
 
 
 def _jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
     graph, rows, columns = y.graph, product(y.getShape()), product(x.getShape())
     if rows == 1:
         return reshape(_backwards(y, x, full_like(y, 1)), y.getShape() + x.getShape())
-    # One pass for each element of the smaller side, all at once.
-    by_column = isinstance(columns, int) and (not isinstance(rows, int) or columns < rows)
+    # One pass for each element of the smaller side, all at once. Only rows are defined for every custom rule.
+    by_column = isinstance(columns, int) and (not isinstance(rows, int) or columns < rows) and not has_custom_rule(y, x)
     side, count, apply = (x, columns, _forwards) if by_column else (y, rows, _backwards)
 
     def step(_: Variables, slices: Variables, __: Variables) -> tuple[Variables, Variables]:
@@ -56,18 +77,22 @@ class Derivatives(Namespace):
     def _pair(self, y: SDVariable, x: SDVariable) -> Variables:
         return require_floats(self.graph.find_all([y, x]))
 
-    def _like(self, vector: Operand, x: SDVariable) -> SDVariable:
-        return assume(cast(as_variable(self.graph, vector), x.dataType()), x.getShape())
+    def _like(self, vector: Operand, x: SDVariable, kind: str, role: str) -> SDVariable:
+        with blaming(kind):
+            value = cast(as_variable(self.graph, vector), x.dataType())
+            return fitted(self.graph, value, x.descriptor, f"{role}, like {x.label!r},")
 
     def jvp(self, y: SDVariable, x: SDVariable, tangent: Operand, name: str | None = None) -> SDVariable:
         """How `y` changes as `x` moves along `tangent`: the Jacobian times that. It has the shape of `y`.
+
+        A custom gradient between the two must be linear in its `grads`.
 
         >>> x = sd.constant([1.0, 2.0])
         >>> sd.jvp(x**2, x, [1.0, 10.0]).eval()
         array([ 2., 40.])
         """
         y, x = self._pair(y, x)
-        return self._as_one_op(lambda: _forwards(y, x, self._like(tangent, x)), "jvp", name=name)
+        return self._as_one_op(lambda: _forwards(y, x, self._like(tangent, x, "jvp", "the tangent")), "jvp", name=name)
 
     def jacobian(self, y: SDVariable, x: SDVariable, name: str | None = None) -> SDVariable:
         """The derivative of each element of `y` by each element of `x`, in the shape `y.shape + x.shape`.
@@ -88,16 +113,14 @@ class Derivatives(Namespace):
     def hvp(self, y: SDVariable, x: SDVariable, v: Operand, name: str | None = None) -> SDVariable:
         """The Hessian of `sum(y)` times `v`, at a few times the cost of one gradient."""
         y, x = self._pair(y, x)
-        return self._as_one_op(
-            lambda: _backwards(_backwards(y, x, full_like(y, 1)), x, self._like(v, x)), "hvp", name=name
-        )
+        return self._as_one_op(lambda: _hessian_times(y, x, self._like(v, x, "hvp", "v")), "hvp", name=name)
 
     @named
     def customGradient(self, function: Callable[..., Any], gradient: Callable[..., Any], *inputs: Any) -> Variables:
         """The list `function(sd, inputs)`, whose gradient is `gradient(sd, inputs, outputs, grads)`.
 
         That returns a list with one gradient for each input, or None for zeros. It is built of ops, so it
-        differentiates again.
+        differentiates again. In it, `sd.gradients(outputs[0], inputs[0])` is the true gradient.
 
         >>> x = sd.constant(2.6)
         >>> (y,) = sd.customGradient(lambda sd, v: [sd.math.round(v[0])], lambda sd, v, out, grads: grads, x)
@@ -105,26 +128,9 @@ class Derivatives(Namespace):
         (array(3.), array(1.))
         """
         require_functions("customGradient takes function, gradient, then the inputs", function, gradient)
-        graph, sd = self.graph, self.sd
-        given = variables_of(graph, inputs)
-        body = graph.trace(lambda *own: variables_of(graph, function(sd, list(own))), given, private=False)
-        split = len(given) + len(body.results)
-
-        def rule(*values: SDVariable) -> Variables:
-            own = list(values[: len(given)])
-            found = listed(gradient(sd, own, list(values[len(given) : split]), list(values[split:])))
-            with blaming("customGradient"):
-                if len(found) != len(own):
-                    raise ArgumentError(f"the gradient must be a list with one entry for each of {len(own)} inputs")
-                return [
-                    sd.zerosLike(x)
-                    if grad is None
-                    else fitted(graph, grad, x.descriptor, f"the gradient of {x.label!r}")
-                    for x, grad in zip(own, found, strict=True)
-                ]
-
-        traced = graph.trace(rule, [*given, *descriptors(body.results * 2)], private=False)
-        return list(CustomGradient(sd, given, body, traced).results)
+        require_parameters("customGradient", "sd, inputs", function=function)
+        require_parameters("customGradient", "sd, inputs, outputs, grads", gradient=gradient)
+        return with_gradient(self.graph, function, gradient, variables_of(self.graph, spread(inputs)))
 
     @named
     def _as_one_op(self, build: Callable[[], SDVariable], kind: str) -> SDVariable:

@@ -69,6 +69,15 @@ FAULTS = [
     (lambda sd, x: sd.ifCond(lambda _: x[0] > 0, lambda _: x, lambda _: [x, x]), SameDiffError, "as many results"),
     (lambda sd, x: sd.ifCond(lambda _: x[0] > 0, lambda _: x[x > 0], lambda _: x), ValueError, "depends on data"),
     (lambda sd, x: sd.customGradient(lambda _, v: v, lambda *_: [], x), SameDiffError, "each of 1 inputs"),
+    (lambda sd, x: sd.whileLoop([x], yes, lambda _, v: [v[0][v[0] > 0]]), ValueError, "'state'.*depends on data"),
+    (lambda sd, x: sd.whileLoop([x], yes, lambda v: v), SameDiffError, r"body must take \(sd, vars\), not \(v\)"),
+    (lambda sd, x: sd.ifCond(lambda: x, lambda _: x, lambda _: x), SameDiffError, r"cond must take \(sd\)"),
+    (lambda sd, x: sd.scan(lambda c, s: (c, s), [x], [x]), SameDiffError, r"\(sd, carries, slices\)"),
+    (lambda sd, x: sd.vmap(lambda s: s, x), SameDiffError, r"\(sd, slices\)"),
+    (lambda sd, x: sd.customGradient(lambda _, v: v, lambda _, g: g, x), SameDiffError, "gradient must take"),
+    (lambda sd, x: sd.scan(lambda _, c, s: c, [x, x], [x]), SameDiffError, r"\(carries, outputs\)"),
+    (lambda sd, x: sd.jvp(x, x, np.ones(2)), ValueError, "jvp.*the tangent, like 'state'"),
+    (lambda sd, x: sd.hvp(x, x, np.ones(2)), ValueError, "hvp.*v, like 'state'"),
 ]
 
 
@@ -80,6 +89,46 @@ def test_a_fault_is_found_when_built_names_the_line_and_adds_nothing(build, erro
         build(sd, x)
     assert f"test_building.py:{build.__code__.co_firstlineno}" in str(caught.value)
     assert sd.variables() == [x] and not sd.ops()
+
+
+@pytest.mark.parametrize("loop", [repeat, iterate])
+@pytest.mark.parametrize("step", [lambda sd, y: sd.concat(0, y, y), lambda sd, y: y[1:], lambda sd, y: y[::2]])
+def test_a_carry_of_unknown_size_cannot_grow_or_shrink(loop, step):
+    sd = SameDiff.create()
+    with pytest.raises(ValueError, match=r"helpers.py:\d+: the new value of carry \d \('state'\)"):
+        loop(sd, 2, lambda y: step(sd, y), sd.placeHolder("state", DOUBLE, "n"))
+
+
+def test_a_carry_of_unknown_size_may_be_a_rolling_window(sd):
+    x = sd.placeHolder("x", DOUBLE, "n")
+    assert repeat(sd, 2, lambda y: sd.concat(0, y[1:], np.zeros(1)), x).eval({x: [1, 2, 3]}).tolist() == [3, 0, 0]
+
+
+def test_sizes_that_may_be_equal_are_checked_when_run_by_name(sd):
+    x, z, test = sd.placeHolder("x{}", DOUBLE, "n"), sd.placeHolder("z", DOUBLE, "m"), sd.placeHolder("test", "bool")
+    for y, culprit in [
+        (repeat(sd, 2, lambda _: z, x), r"carry 1 \('x{}'\)"),
+        (iterate(sd, 2, lambda _: z, x), r"carry 0 \('x{}'\)"),
+        (sd.ifCond(test, lambda _: x, lambda _: z), "result 0 of falseBody"),
+    ]:
+        f = sd.function([x, z, test], y)
+        assert f([1], [2], False).tolist() == [2]
+        with pytest.raises(ValueError, match=rf"\.py:\d+: .*{culprit}.*2 and 1") as caught:
+            f([1], [2, 3], False)
+        assert "assume" not in str(caught.value)
+
+
+def test_arguments_by_their_documented_names(sd):
+    x, below, doubled = sd.constant(1.0), lambda _, v: v[0] < 5, lambda _, v: [v[0] * 2]
+    results = [
+        *sd.whileLoop(loopVars=[x], cond=below, body=doubled),
+        *sd.whileLoop("named", [x], below, body=doubled),
+        sd.ifCond(x > 0, trueBody=lambda _: x * 8, falseBody=lambda _: x),
+        sd.ifCond(falseBody=lambda _: x * 8, trueBody=lambda _: x, cond=x < 0, name="chosen"),
+    ]
+    assert sd.function([], results)() == [8] * 4
+    with pytest.raises(SameDiffError, match="whileLoop takes"):
+        sd.whileLoop([x], doubled, cond=below)
 
 
 @pytest.mark.parametrize("method", ["whileLoop", "ifCond", "scan", "vmap", "customGradient"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff, SameDiffError
-from tests.control.helpers import DOUBLE, close, iterate, normal, orders, repeat, slopes
+from tests.control.helpers import DOUBLE, close, counting_square, iterate, normal, orders, repeat, slopes
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(2, 5), (5, 2), (1, 3), (3, 1)])
@@ -120,3 +120,114 @@ def test_a_custom_gradient_with_several_results_and_an_outer_variable(sd):
         lambda _, v: [v[0] * v[1] * w, v[0]], lambda _, v, out, g: [g[0] * 100 + g[1], None], a, b
     )
     assert sd.function([], [first, *sd.gradients(first, a, b, w)])() == [30, 100, 0, 6]
+
+
+def ruled(sd, rule, x):
+    """The identity, with `rule(grad)` for its gradient."""
+    return sd.customGradient(lambda _, v: v, lambda _, v, out, g: [rule(g[0])], x)[0]
+
+
+def test_a_rule_can_ask_for_the_true_gradient(sd):
+    x = sd.placeHolder("x", DOUBLE)
+
+    def clipped(_, inputs, outputs, grads):
+        return [sd.math.clipByValue(sd.gradients(outputs[0] * grads[0], inputs[0])[0], -20, 20)]
+
+    (y,) = sd.customGradient(lambda _, v: [repeat(sd, 2, lambda y: y * v[0], v[0])], clipped, x)
+    f = sd.function([x], orders(sd, y, x, 2))
+    assert f(2) == [8, 12, 12] and f(3) == [27, 20, 0]
+
+
+def test_the_true_gradient_in_a_rule_is_for_one_input_at_a_time(sd):
+    x = sd.constant(3.0)
+
+    def rescaled(_, inputs, outputs, grads):
+        first, second = sd.gradients(outputs[0], *inputs)
+        return [grads[0] * first * 10, grads[0] * second * 100]
+
+    for other, expected in [(x, 10 * 9 + 100 * 18), (x * 2, 10 * 36 + 100 * 36 * 2)]:
+        (y,) = sd.customGradient(lambda _, v: [v[0] * v[1] ** 2], rescaled, [x, other])
+        assert sd.gradients(y, x)[0].eval() == expected
+
+
+def test_an_input_that_is_read_from_outside_is_the_same_input(sd):
+    x = sd.constant(3.0)
+    for function in (lambda _, v: [x * x], lambda _, v: [v[0] * x]):
+        (y,) = sd.customGradient(function, lambda _, v, out, g: [g[0] * 10], x)
+        (z,) = sd.customGradient(function, lambda _, v, out, g: [g[0] * 10 * sd.gradients(out[0], x)[0]], x)
+        assert sd.function([], [y, *sd.gradients(y, x), *sd.gradients(z, x)])() == [9, 10, 60]
+
+
+def test_a_custom_gradient_takes_an_integer_that_sets_a_shape(sd):
+    x, count = sd.constant([1.0, 2.0]), sd.constant(2)
+    (y,) = sd.customGradient(lambda _, v: [sd.tile(v[0], v[1])], lambda _, v, out, g: [g[0][:2], None], x, count)
+    assert y.getShape() == (4,) and sd.gradients(y, x)[0].eval().tolist() == [1, 1]
+
+
+NONLINEAR = [
+    (lambda sd, g: sd.math.clipByValue(g, -0.5, 0.5), lambda g: np.clip(g, -0.5, 0.5)),
+    (lambda sd, g: g / g.norm2(), lambda g: g / np.linalg.norm(g)),
+    (lambda sd, g: sd.math.sign(g), np.sign),
+    (lambda sd, g: g + 1, lambda g: g + 1),
+    (lambda sd, g: sd.onesLike(g), np.ones_like),
+    (lambda sd, g: iterate(sd, 2, lambda y: y * g, g), lambda g: g**3),
+    (lambda sd, g: sd.ifCond(g.sum() > 1, lambda _: g / 2, lambda _: g), lambda g: g / 2),
+]
+
+
+@pytest.mark.parametrize(("rule", "reference"), NONLINEAR)
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_rule_that_is_not_linear_has_a_jacobian_by_rows_and_no_jvp(sd, rule, reference, nested):
+    x = sd.constant([1.0, 2.0])
+
+    def step(y):
+        return ruled(sd, lambda g: rule(sd, g), y)
+
+    y = (repeat(sd, 1, step, x) if nested else step(x)) * 3
+    rows = [reference(3 * unit) for unit in np.eye(2)]
+    close(sd.jacobian(y, x).eval(), rows)
+    close(sd.jacobian(sd.tile(y, 2), x).eval(), rows * 2)
+    with pytest.raises(SameDiffError, match=r"test_derivatives.py.*not linear in its grads"):
+        sd.jvp(y, x, x)
+    close(sd.jvp(y * y, y, x).eval(), [6, 24])
+
+
+def test_hvp_is_refused_where_it_would_pass_through_a_rule_that_is_not_linear(sd):
+    x = sd.constant([1.0, 2.0])
+    with pytest.raises(SameDiffError, match="not linear in its grads"):
+        sd.hvp(ruled(sd, lambda g: sd.math.clipByValue(g, -9, 9), x) ** 2, x, x)
+
+
+def test_the_rule_of_a_users_op_is_checked_too(sd):
+    x = sd.constant([1.0, 2.0])
+    y = counting_square()[0](x)
+    close(sd.jvp(y, x, [1, 1]).eval(), [2, 4])
+    type(y.getCreator()).doDiff = lambda self, grads: [sd.math.clipByValue(grads[0], -0.5, 0.5)]
+    close(sd.jacobian(sd.tile(y, 2), x).eval(), np.tile(np.eye(2) / 2, (2, 1)))
+    with pytest.raises(SameDiffError, match="not linear"):
+        sd.jvp(y, x, x)
+
+
+@pytest.mark.parametrize("loop", [repeat, iterate])
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_products_follow_a_linear_rule(sd, loop, checkpoint):
+    x, matrix, v = sd.placeHolder("x", DOUBLE, 3), normal(3, 3), normal(3)
+
+    def step(y):
+        return sd.ifCond(y[0] > -99, lambda _: ruled(sd, lambda g: sd.where(y > -99, g @ matrix, 0), y), lambda _: y)
+
+    y = loop(sd, 2, step, x, checkpoint=checkpoint)
+    close(sd.jvp(y, x, v).eval({x: v}), matrix @ matrix @ v)
+
+
+def test_a_guard_against_nan_keeps_a_reverse_pass_linear(sd):
+    x, matrix, v = sd.constant(normal(3)), normal(3, 3), normal(3, seed=1)
+    y = sd.linalg.solve(matrix, ruled(sd, lambda g: g * 2, x))
+    close(sd.jvp(y, x, v).eval(), 2 * np.linalg.solve(matrix, v))
+
+
+def test_hvp_multiplies_from_the_right_where_a_rule_breaks_the_symmetry(sd):
+    x, matrix, v = sd.constant(normal(3)), normal(3, 3), normal(3, seed=1)
+    (y,) = sd.customGradient(lambda _, v: [v[0].sum()], lambda _, v, out, g: [g[0] * (matrix @ v[0])], x)
+    close(sd.hessian(y, x).eval(), matrix)
+    close(sd.hvp(y, x, v).eval(), matrix @ v)

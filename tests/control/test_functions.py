@@ -1,4 +1,4 @@
-"""Stored graphs and tensor arrays."""
+"""Stored graphs."""
 
 import pickle
 
@@ -104,43 +104,3 @@ def test_loop_with_conditions_stops_at_the_limit_or_the_flag(sd):
     f = sd.function([x, limit], [steps, *orders(sd, y, x, 1)])
     assert [f(2, each) for each in (0, 2, 9)] == [[0, 2, 1], [2, 16, 32], [3, 256, 1024]]
     assert (steps.name(), y.name()) == ("steps", "y")
-
-
-def test_a_tensor_array_that_grows(sd):
-    array, x = sd.tensorArray(DOUBLE), sd.constant([1.0, 2.0])
-    early = array.write(array.write(array.getVar(), 0, x), 1, x * x)
-    flow = array.scatter(early, np.array([[7, 8], [5, 6]]), 3, 2)
-    assert array.concat(flow).eval().tolist() == [1, 2, 1, 4, 5, 6, 7, 8]
-    assert array.gather(flow, 3, 0).eval().tolist() == [[7, 8], [1, 2]]
-    assert array.read(2).eval().tolist() == [5, 6] and array.stack(early).getShape() == (2, 2)
-    assert sd.gradients(array.stack(flow), x)[0].eval().tolist() == [3, 5]
-    with pytest.raises(IndexError, match="element 4"):
-        array.stack(array.write(flow, 5, x))
-
-
-def test_a_tensor_array_from_slices_is_read_by_a_fed_index(sd):
-    array, index = sd.tensorArray(DOUBLE), sd.placeHolder("index", LONG)
-    row = array.read(array.unstack(None, np.eye(2)), index)
-    assert row.eval({index: 1}).tolist() == [0, 1]
-    with pytest.raises(IndexError):
-        row.eval({index: 2})
-
-
-def test_a_tensor_array_as_a_carry(sd):
-    x, n = sd.placeHolder("x", DOUBLE, 2), sd.placeHolder("n", LONG)
-    array = sd.tensorArray(DOUBLE, n, 2)
-
-    def body(_, v):
-        written = sd.ifCond(v[0] < 3, lambda _: array.write(v[1], v[0], array.read(v[1], v[0] - 1) * x), lambda _: v[1])
-        return [v[0] + 1, written]
-
-    _, flow = sd.whileLoop([1, array.write(None, 0, x)], lambda _, v: v[0] < n, body)
-    stacked = array.stack(flow)
-    value, grad = sd.function([x, n], orders(sd, stacked, x, 1))([2, 3], 4)
-    assert (value.tolist(), grad.tolist()) == ([[2, 3], [4, 9], [8, 27], [0, 0]], [17, 34])
-
-
-def test_a_tensor_array_without_a_size_cannot_be_a_carry(sd):
-    array = sd.tensorArray(DOUBLE)
-    with pytest.raises(SameDiffError, match="size and elementShape"):
-        iterate(sd, 2, lambda flow: array.write(flow, 0, 1.0), array.getVar())

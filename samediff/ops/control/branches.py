@@ -12,12 +12,14 @@ from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.variable import Variable
 from samediff.ops.control.bodies import Variables, packaged, share_captures
 from samediff.ops.control.conditional import Cond
+from samediff.ops.control.flows import Passage
 from samediff.ops.control.tracing import (
     blaming,
     condition,
     fitted,
     listed,
     refuse_measured,
+    require_parameters,
     scope_for,
     split_names,
 )
@@ -30,10 +32,13 @@ if TYPE_CHECKING:
 class _Branch:
     """One of the user's bodies, traced. Its `values` are variables, and numbers that have no dtype yet."""
 
-    def __init__(self, graph: Graph, function: Callable[[SameDiff], Any], scope: str, part: str) -> None:
+    def __init__(
+        self, graph: Graph, function: Callable[[SameDiff], Any], scope: str, part: str, passage: Passage
+    ) -> None:
         def traced() -> Variables:
-            with graph.owner.withNameScope(f"{scope}/{part}"):
+            with graph.owner.withNameScope(f"{scope}/{part}"), passage.body() as given:
                 outcome = function(graph.owner)
+                given += listed(outcome)
             self.is_list = isinstance(outcome, (list, tuple))
             self.values = [x if isinstance(x, (int, float)) else as_variable(graph, x) for x in listed(outcome)]
             return [each for each in self.values if isinstance(each, graph.variable_type)]
@@ -69,7 +74,14 @@ def _model(graph: Graph, first: Any, second: Any) -> LongShapeDescriptor:
 class Branches(Namespace):
     """A body is a Python function of the graph. It runs once, to add its ops, and may read any outer variable."""
 
-    def ifCond(self, *arguments: Any, name: Any = None) -> Any:
+    def ifCond(
+        self,
+        *arguments: Any,
+        cond: Any = None,
+        trueBody: Callable[..., Any] | None = None,
+        falseBody: Callable[..., Any] | None = None,
+        name: Any = None,
+    ) -> Any:
         """`ifCond([[outputName], ifName], cond, trueBody, falseBody)`: runs `trueBody(sd)` or `falseBody(sd)` alone.
 
         `cond` is a BOOL scalar, or a function of `sd` that gives one. The bodies each return a variable, or each
@@ -79,18 +91,21 @@ class Branches(Namespace):
         >>> sd.ifCond(x > 0, lambda sd: sd.math.sqrt(x), lambda sd: -x).eval()
         array(4.)
         """
-        return self._ifCond(*split_names(arguments, name, "if", "ifCond takes cond, trueBody and falseBody"))
+        usage = "ifCond takes cond, trueBody and falseBody"
+        return self._ifCond(*split_names(arguments, (cond, trueBody, falseBody), name, "if", usage))
 
     @named
     def _ifCond(self, stem: str, cond: Any, true_body: Callable[..., Any], false_body: Callable[..., Any]) -> Any:
         graph, sd, scope = self.graph, self.sd, scope_for(self.graph, stem)
+        require_parameters("ifCond", "sd", cond=cond, trueBody=true_body, falseBody=false_body)
         branches: list[_Branch] = []
+        passage = Passage(graph)
 
         def build() -> Variables:
             with sd.withNameScope(f"{scope}/cond"):
                 test = cond(sd) if callable(cond) else cond
-            then = _Branch(graph, true_body, scope, "trueBody")
-            otherwise = _Branch(graph, false_body, scope, "falseBody")
+            then = _Branch(graph, true_body, scope, "trueBody", passage)
+            otherwise = _Branch(graph, false_body, scope, "falseBody", passage)
             branches.extend([then, otherwise])
             with blaming("ifCond"):
                 test = condition(graph, test)
@@ -103,4 +118,5 @@ class Branches(Namespace):
         results = packaged(graph, stem, build)
         for result, *values in zip(results, *(branch.values for branch in branches), strict=True):
             result.continues = next((each for each in values if isinstance(each, graph.variable_type)), None)
+        passage.finish(results)
         return results if branches[0].is_list else results[0]

@@ -12,20 +12,23 @@ from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, common_size, valid_shape
 from samediff.core.sizes import Atom, Dim
-from samediff.core.variable import Variable
 from samediff.ops.control.bodies import Variables, descriptors, packaged
 from samediff.ops.control.checkpoints import checkpointed_scan
 from samediff.ops.control.conditional import While
+from samediff.ops.control.flows import Passage
 from samediff.ops.control.scans import scan
 from samediff.ops.control.tracing import (
     blaming,
     condition,
     fitted,
+    fitted_carry,
     listed,
     refuse_measured,
     require_functions,
+    require_parameters,
     scope_for,
     split_names,
+    spread,
     variables_of,
 )
 from samediff.ops.control.transplant import Transplant
@@ -38,13 +41,15 @@ if TYPE_CHECKING:
     from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
 
+_PAIR = "a pair of lists, (carries, outputs), with [] for no outputs"
 
-def _new_carries(graph: Graph, values: Any, old: Variables) -> Variables:
+
+def _new_carries(graph: Graph, values: Any, old: Variables, serial: int, hint: str = "") -> Variables:
     new = listed(values)
     if len(new) != len(old):
-        raise ArgumentError(f"the body must return {len(old)} carries, not {len(new)}")
+        raise ArgumentError(f"the body must return {len(old)} carries, not {len(new)}{hint}")
     return [
-        fitted(graph, value, carry.descriptor, f"the new value of carry {number} ({carry.label!r})")
+        fitted_carry(graph, value, carry.descriptor, f"the new value of carry {number} ({carry.label!r})", serial)
         for number, (value, carry) in enumerate(zip(new, old, strict=True))
     ]
 
@@ -63,7 +68,15 @@ def _with_new_sizes(graph: Graph, body: Body, serial: int) -> Body:
 class Loops(Namespace):
     """A body is a Python function of the graph. It runs once, to add its ops, and may read any outer variable."""
 
-    def whileLoop(self, *arguments: Any, name: Any = None, checkpoint: bool = False) -> Variables:
+    def whileLoop(
+        self,
+        *arguments: Any,
+        loopVars: Any = None,
+        cond: Callable[..., Any] | None = None,
+        body: Callable[..., Any] | None = None,
+        name: Any = None,
+        checkpoint: bool = False,
+    ) -> Variables:
         """`whileLoop([[outputNames], loopName], loopVars, cond, body)`: returns the final list of variables.
 
         While `cond(sd, vars)`, a BOOL scalar, holds, `vars = body(sd, vars)`. Each keeps its shape and dtype.
@@ -73,10 +86,10 @@ class Loops(Namespace):
         >>> y.eval()
         array(27.)
         """
-        names, stem, loop_vars, cond, body = split_names(
-            arguments, name, "while", "whileLoop takes loopVars, cond and body"
-        )
-        return self._whileLoop(names, stem, loop_vars, cond, body, checkpoint)
+        usage = "whileLoop takes loopVars, cond and body"
+        names, stem, first, test, step = split_names(arguments, (loopVars, cond, body), name, "while", usage)
+        require_parameters("whileLoop", "sd, vars", cond=test, body=step)
+        return self._whileLoop(names, stem, first, test, step, checkpoint)
 
     @named
     def _whileLoop(
@@ -84,14 +97,16 @@ class Loops(Namespace):
     ) -> Variables:
         graph, sd = self.graph, self.sd
         first, scope = variables_of(graph, loop_vars), scope_for(graph, stem)
-        counter = LongShapeDescriptor((), DataType.LONG)
+        counter, passage = LongShapeDescriptor((), DataType.LONG), Passage(graph, first, repeats=True)
 
         def call(function: Callable[..., Any], part: str, step: SDVariable, carries: Sequence[SDVariable]) -> Any:
             assert graph.region
             graph.region.iteration = step
             _continue(carries, first, label=True)
-            with sd.withNameScope(f"{scope}/{part}"):
-                return function(sd, list(carries))
+            with sd.withNameScope(f"{scope}/{part}"), passage.body(carries) as new:
+                given = function(sd, list(carries))
+                new += listed(given) if part == "body" else ()
+            return given
 
         def traced_cond(step: SDVariable, *carries: SDVariable) -> Variables:
             given = call(cond, "cond", step, carries)
@@ -111,13 +126,14 @@ class Loops(Namespace):
             def traced_body(_: SDVariable, step: SDVariable, *carries: SDVariable) -> Variables:
                 given = call(body, "body", step, carries)
                 with blaming("whileLoop"):
-                    return tested(step + 1, _new_carries(graph, given, list(carries)))
+                    return tested(step + 1, _new_carries(graph, given, list(carries), serial))
 
             start = tested(full(graph, (), 0, DataType.LONG), first)
             traced = graph.trace(traced_body, descriptors(start), private=False)
             return list(While(sd, start + traced.captures, traced, checkpoint).results[2:])
 
         results = packaged(graph, stem, build)
+        passage.finish(results)
         _continue(results, first)
         return results
 
@@ -142,6 +158,7 @@ class Loops(Namespace):
         array([1., 3., 6.])
         """
         require_functions("scan takes body, carries and sequences", body)
+        require_parameters("scan", "sd, carries, slices", body=body)
         build = functools.partial(checkpointed_scan if checkpoint else scan, reverse=reverse)
         results, count = self._scan(name, name or "scan", build, body, carries, sequences, length), len(listed(carries))
         return results[:count], results[count:]
@@ -156,15 +173,13 @@ class Loops(Namespace):
         array([ 5., 13.])
         """
         require_functions("vmap takes body, then its inputs", body)
+        require_parameters("vmap", "sd, slices", body=body)
         build = functools.partial(scan, mapped=True)
 
         def step(sd: SameDiff, _: Variables, slices: Variables) -> tuple[Variables, Any]:
             return [], body(sd, slices)
 
-        sequences = (
-            inputs[0] if len(inputs) == 1 and all(isinstance(x, Variable) for x in listed(inputs[0])) else inputs
-        )
-        return self._scan(name, name or "vmap", build, step, (), sequences, None)
+        return self._scan(name, name or "vmap", build, step, (), spread(inputs), None, repeats=False)
 
     @named
     def _scan(
@@ -175,26 +190,30 @@ class Loops(Namespace):
         carries: Any,
         sequences: Any,
         length: Integers | None,
+        repeats: bool = True,
     ) -> Variables:
         graph, sd = self.graph, self.sd
         first, scanned, scope = variables_of(graph, carries), variables_of(graph, sequences), scope_for(graph, stem)
+        passage = Passage(graph, first, repeats)
 
         def step(old: Variables, slices: Variables, _: Variables) -> tuple[Variables, Variables]:
             assert graph.region
             graph.region.iteration, serial = slices.pop(), graph.serial
             _continue(old, first, label=True)
             for each, sequence in zip(slices, scanned, strict=True):
-                each.label = f"{sequence.label}[step]"
-            with sd.withNameScope(f"{scope}/body"):
+                each.continues, each.label = sequence, f"{sequence.label}[step]"
+            with sd.withNameScope(f"{scope}/body"), passage.body(old) as new:
                 given = body(sd, list(old), slices)
+                paired = isinstance(given, (list, tuple)) and len(given) == 2
+                new += listed(given[0]) if paired else ()
             with blaming(stem):
-                if not isinstance(given, (list, tuple)) or len(given) != 2:
-                    raise ArgumentError("the body must return a pair of lists: (carries, outputs)")
+                if not paired:
+                    raise ArgumentError(f"the body must return {_PAIR}")
                 outputs = variables_of(graph, given[1])
                 if not old and not outputs:
                     raise ArgumentError("the body must return at least one variable")
                 refuse_measured(graph, outputs, serial)
-                return _new_carries(graph, given[0], old), outputs
+                return _new_carries(graph, given[0], old, serial, f"; it returns {_PAIR}"), outputs
 
         def whole() -> Variables:
             with blaming(stem):
@@ -209,6 +228,7 @@ class Loops(Namespace):
             return finals + stacked
 
         results = packaged(graph, stem, whole)
+        passage.finish(results[: len(first)])
         _continue(results, first)
         return results
 

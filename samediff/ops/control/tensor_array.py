@@ -8,6 +8,7 @@ from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import GraphError, OutOfRangeError, ShapeError
 from samediff.core.sizes import Shape
 from samediff.core.variable import Variable
+from samediff.ops.control.flows import History, NoFlow
 from samediff.ops.integers import Integers, integers_of, known_value, sizes_of
 from samediff.ops.namespace import Namespace, as_variable
 
@@ -22,37 +23,81 @@ _State: TypeAlias = "dict[int, SDVariable] | SDVariable"
 class TensorArray:
     """A write returns a *flow*, which stands for the contents after it, and may be a loop's carry.
 
-    A method that is given None for its flow, or some other variable, uses the latest contents.
+    A method that is given None for its flow, or a variable that has nothing to do with the array, uses the latest
+    contents. In a loop that writes the array, those are the carried flow's.
     """
 
     def __init__(self, sd: SameDiff, dtype: DataType, shape: Shape | None) -> None:
         self._sd, self._dtype = sd, dtype
-        self._states: dict[SDVariable, _State] = {}
-        self._latest: _State = {}
-        self._flow: SDVariable | None = None
+        self._history = History(sd.graph)
+        self._tokens: dict[SDVariable, dict[int, SDVariable]] = {}  # the flows that only name their elements
+        self._unstacked: set[Variable] = set()
         if shape is not None:
             self._advance(sd.fill(shape, dtype, 0))
 
     def getVar(self) -> SDVariable:
         """The latest flow."""
-        return self._advance({}, self._sd.fill((), self._dtype, 0)) if self._flow is None else self._flow
+        flow = self._latest()
+        return self._advance({}, self._sd.fill((), self._dtype, 0)) if flow is None else flow
+
+    def _latest(self) -> SDVariable | None:
+        flow = self._history.latest()
+        if flow is NoFlow.LEFT_IN_BODY:
+            raise GraphError(
+                "the tensor array was last written in a body, so it needs a flow here: return the write from the "
+                "body and pass that result, and give tensorArray its size and elementShape"
+            )
+        return None if isinstance(flow, NoFlow) else flow
 
     def _advance(self, state: _State, token: SDVariable | None = None) -> SDVariable:
-        flow = token if isinstance(state, dict) else state
-        assert flow is not None
-        self._latest = self._states[flow] = state
-        self._flow = flow
+        if isinstance(state, dict):
+            assert token is not None
+            flow, self._tokens[token] = token, state
+        else:
+            flow = state
+            self._history.stacked.add(flow)
+        self._history.advance(flow)
         return flow
 
     def _state(self, flow: SDVariable | None) -> _State:
-        origin = flow
-        while origin is not None and origin not in self._states:
-            origin = origin.continues
-        if origin is None or flow is None:
-            return self._latest
-        if origin is not flow and isinstance(self._states[origin], dict):
-            raise GraphError("to carry a tensor array through a body, give tensorArray its size and elementShape")
-        return self._states[origin] if origin is flow else flow
+        flow = None if flow is None else self._sd.graph.find(flow)
+        if flow is not None and (origins := self._origins(flow)):
+            return self._contents(flow, origins)
+        latest = self._latest()
+        if latest is None:
+            return {}
+        state = self._contents(latest, self._origins(latest))
+        if flow is None or isinstance(state, dict) or flow in self._unstacked:
+            return state
+        if flow.descriptor == state.descriptor:
+            raise GraphError(
+                f"{flow.describe()} is no flow of this tensor array; pass None, or unstack it to make it one"
+            )
+        return state
+
+    def _origins(self, variable: SDVariable) -> list[SDVariable]:
+        """The nearest flows that a variable is computed from."""
+        found, stack, seen = [], [variable], {variable}
+        while stack:
+            each = stack.pop()
+            if each in self._tokens or each in self._history.stacked:
+                found.append(each)
+                continue
+            for source in (each.continues, *(each.creator.arguments if each.creator else ())):
+                if source is not None and source not in seen:
+                    seen.add(source)
+                    stack.append(source)
+        return found
+
+    def _contents(self, flow: SDVariable, origins: list[SDVariable]) -> _State:
+        if flow in self._tokens:
+            return self._tokens[flow]
+        stacked = [each.descriptor for each in origins if each not in self._tokens]
+        if not stacked:
+            raise GraphError("to pass a flow through a body or an op, give tensorArray its size and elementShape")
+        if flow.descriptor not in stacked:
+            raise ShapeError(f"{flow.describe()} is computed from a flow, but is not one: those are {stacked[0]}")
+        return flow
 
     def _element(self, value: Any) -> SDVariable:
         variable = as_variable(self._sd.graph, value)
@@ -91,6 +136,8 @@ class TensorArray:
 
     def unstack(self, flow: SDVariable | None, value: Any) -> SDVariable:
         """Make the slices of `value` the contents."""
+        # The original's idiom is `unstack(x, x)`, with `x` for a flow from then on.
+        self._unstacked.update([value] if isinstance(value, Variable) else ())
         return self._advance(self._sd.identity(self._element(value)))
 
     def read(self, *arguments: Any) -> SDVariable:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench bench-ops check-torch bench-loops reference bench-scaling install-check
+.PHONY: test lint demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -26,6 +26,9 @@ check-torch: .venv-bench/installed
 
 bench-loops: .venv/installed
 	$(BIN)/python -m benchmarks.loops
+
+bench-training: .venv/installed
+	$(BIN)/python -m benchmarks.training
 
 reference: .venv/installed
 	$(BIN)/python tools/op_reference.py

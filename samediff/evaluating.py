@@ -48,8 +48,8 @@ class Evaluating(Running):
             output if several else {self.graph.find(output): evaluations[0] if len(evaluations) == 1 else evaluations}
         )
         wanted = {self.graph.find(key).label: value for key, value in chosen.items()}
-        config = self.sd.getTrainingConfig()
-        mappings = config.mappings() if config else [()] * 4
+        trainer = self.sd._trainer
+        mappings = trainer.current_names() if trainer else [()] * 4
 
         tasks = []
         for name, value in wanted.items():

@@ -83,6 +83,10 @@ class Trainer:
         """The placeholders for the parts of a batch that is not a dict."""
         return [list(map(self.find, names)) for names in self.config.mappings()]
 
+    def current_names(self) -> Mappings:
+        """The config's mappings after any renaming. Those for an evaluation's labels need not be in the graph."""
+        return [[self._named[x].label if x in self._named else x for x in names] for names in self.config.mappings()]
+
     def cell(self, weight: SDVariable, name: str, start: float) -> Cell:
         """A weight's state of that name, which begins filled with `start`."""
         shape, dtype = tuple(map(int, weight.getShape())), update_type(weight).numpy

@@ -113,3 +113,10 @@ def test_bad_arguments(model, arguments, keywords, message):
     labels = np.zeros(6) if "batchSize" in keywords else Y
     with pytest.raises(SameDiffError, match=message):
         model.evaluate({"x": X, "y": labels}, *arguments, **keywords)
+
+
+def test_the_mappings_follow_a_rename(model):
+    model.setTrainingConfig(TrainingConfig(Sgd(), dataSetFeatureMapping="x", dataSetLabelMapping="y"))
+    model.renameVariable("x", "features")
+    model.renameVariable("y", "labels")
+    assert model.evaluate([(X, Y)], "out", Evaluation()).confusionMatrix().tolist() == CONFUSION

@@ -23,7 +23,8 @@ class Framework:
 FRAMEWORKS = {
     "samediff": Framework("samediff", {"backend": "cpu"}, peer=False),
     "numpy": Framework("samediff", {"backend": "numpy"}, peer=False),
-    "jax": Framework("jax"),
+    "jax": Framework("jax", {"tuned": True}),
+    "jax.default": Framework("jax", {"tuned": False}),
     "torch": Framework("torch", {"compiled": False}),
     # It would unroll the loop into a graph of some 50,000 ops.
     "torch.compile": Framework("torch", {"compiled": True}, skips=("ode",)),

@@ -12,12 +12,8 @@ from benchmarks.jobs import Job
 from benchmarks.ops import Ops
 
 jax.config.update("jax_platforms", "cpu")
-# Every call waits for its result, so handing the work to another thread would only add latency.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
 # Compiles a loop over small arrays into one kernel; by default XLA dispatches each op of each step.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
-os.environ["XLA_FLAGS"] = f"{SMALL_LOOPS} {os.environ.get('XLA_FLAGS', '')}"
-
 # XLA's own fused reductions beat its calls to YNNPACK, and it leaves AVX-512 unused unless asked.
 COMPILER_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
 
@@ -45,12 +41,16 @@ class JaxOps(Ops):
         return jax.lax.scan(partial(body, self), carries, sequences, length)
 
 
-def gradient(job: Job) -> Gradient:
+def gradient(job: Job, tuned: bool) -> Gradient:
+    if tuned:
+        # Every call waits for its result, so handing the work to another thread would only add latency.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        os.environ["XLA_FLAGS"] = SMALL_LOOPS  # read when the first job starts the backend
     jax.config.update("jax_enable_x64", job.parameters[0].dtype == np.float64)
     # As resident arguments the data are neither copied on each call nor folded at compile time.
     data = jax.device_put(job.data)
     both_passes = jax.value_and_grad(partial(job.loss, JaxOps()), range(len(job.parameters)))
-    function = jax.jit(both_passes, compiler_options=COMPILER_OPTIONS)
+    function = jax.jit(both_passes, compiler_options=COMPILER_OPTIONS if tuned else None)
 
     def call(*parameters: np.ndarray) -> list[np.ndarray]:
         loss, gradients = function(*parameters, *data)

@@ -83,11 +83,18 @@ def sizes_needed(node: Node) -> set[Atom]:
     """The unknown sizes that must have values when the node runs."""
     needed = {atom for size in (*node.shape, *node.primitive.sizes()) for atom in unknowns(size)}
     for program in node.primitive.programs if isinstance(node.primitive, Control) else ():
-        inside = {atom for each in (*program.inputs, *program.nodes) for atom in sizes_needed(each)}
-        for each in program.requirements:
-            inside |= each.unknowns()
-        needed |= inside - measured_within(program)
+        needed.update(atom for _, atom in unmeasured(program))
+        needed |= {atom for each in program.requirements for atom in each.unknowns()} - measured_within(program)
     return needed
+
+
+def unmeasured(program: Program) -> Iterator[tuple[Node, Atom]]:
+    """Each unknown size that a node needs and no node before it has measured."""
+    measured: set[Atom] = set()
+    for node in (*program.inputs, *program.nodes):
+        if isinstance(node.primitive, Measure):
+            measured.add(node.primitive.atom)
+        yield from ((node, atom) for atom in sizes_needed(node) - measured)
 
 
 def may_fail(node: Node) -> bool:

@@ -201,7 +201,9 @@ class _Lowering(Stores):
         *factor, term = (self.value(each, index) for each in node.inputs)
         # Adding to -0.0 changes nothing, not even the sign of a zero.
         kind = primitive.kind if isinstance(primitive, Cumulative) else "add"
-        previous = guarded(before, stored, term.like(-0.0 if kind == "add" and node.dtype.is_float else identity(kind, node.dtype)))
+        previous = guarded(
+            before, stored, term.like(-0.0 if kind == "add" and node.dtype.is_float else identity(kind, node.dtype))
+        )
         value = (previous.apply("chain", *factor) if factor else previous).apply(kind, term)
         self.emit(axes, Access(buffer, position), value, ordered=axes_in([index[primitive.axis]]))
 
@@ -267,7 +269,13 @@ class _Lowering(Stores):
 
     def _matmul(self, primitive: MatMul, node: Node) -> None:
         reader, last = self.placement.only_readers.get(node), len(node.shape) - 1
-        if reader and reader in self.placement.stored and isinstance(turn := reader.primitive, Transpose) and turn.order[-1] == last and is_tiled(node):
+        if (
+            reader
+            and reader in self.placement.stored
+            and isinstance(turn := reader.primitive, Transpose)
+            and turn.order[-1] == last
+            and is_tiled(node)
+        ):
             # Whole rows move, so write them where the transpose would put them.
             return lower_product(self, primitive, node, self._allocate(reader), turn.order)
         lower_product(self, primitive, node, self._allocate(node), range(last + 1))

@@ -65,7 +65,9 @@ class Placement:
             readers.update(node.inputs * 2 if isinstance(node.primitive, ArgReduce) else set(node.inputs))
             self.stored.update(map(storage_of, _needed_in_memory(node)))
         outputs = set(program.outputs)
-        self.only_readers = {x: node for node in program.nodes for x in node.inputs if readers[x] == 1 and x not in outputs}
+        self.only_readers = {
+            x: node for node in program.nodes for x in node.inputs if readers[x] == 1 and x not in outputs
+        }
         self.stored.update(_parts_of_patched(program) if carries else ())
         self._in_products = _views_for_products(program)
         self._trees: dict[Node, _Tree] = {}

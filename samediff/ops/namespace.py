@@ -161,12 +161,12 @@ def op(
 
 
 def as_variable(graph: Graph, value: Any) -> SDVariable:
-    """`value` if it is a variable, else a new constant that holds it."""
+    """`value` if it is a variable, else a new one that holds it."""
     if isinstance(value, graph.variable_type):
         return value
     if value is None or isinstance(value, str):
         raise ArgumentError(f"expected a variable or an array, not {value!r}")
-    return graph.owner.constant(value)
+    return graph.owner.fill((), "LONG", value) if isinstance(value, Size) else graph.owner.constant(value)
 
 
 class InputSlot(NamedTuple):

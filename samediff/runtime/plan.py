@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from samediff.compiler.control import sizes_needed
+from samediff.compiler.control import unmeasured
 from samediff.compiler.expand import RANDOM_KEY, expand
 from samediff.compiler.passes import PASSES, widen
-from samediff.compiler.program import Program
+from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
 from samediff.core.graph import Graph
@@ -92,9 +92,9 @@ class Plan:
         self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
 
     def _require_sizes(self, program: Program) -> None:
-        known = symbols_in(self._slots) | program.measured
-        for node in program.nodes:
-            for atom in sizes_needed(node) - known:
+        known = symbols_in(self._slots)
+        for node, atom in unmeasured(program):
+            if atom not in known and not isinstance(node.primitive, Input):
                 origin = node.origin
                 holders = [
                     repr(v.label) for v in self.graph.variables if v.isPlaceHolder() and atom.size() in v.getShape()

@@ -163,3 +163,26 @@ def test_a_cache_is_patched_and_read_up_to_a_position(sd):
     with pytest.raises(IndexError):
         step(6)
     assert cache.getArr()[:, 0].tolist() == [1, 2, 3, 0, 0, 0]
+
+
+USES_OF_A_SIZE = {
+    "length": lambda sd, n: sd.scan(lambda sd, c, _: ([c[0] + 1], [c[0]]), [0.0], length=n)[1][0] * 0 + 1,
+    "trips": lambda sd, n: sd.scan(lambda sd, c, _: ([c[0] + 1], []), [0.0], length=n)[0][0],
+    "carry": lambda sd, n: sd.scan(lambda sd, c, _: (c, []), [n], length=1)[0][0],
+    "step": lambda sd, n: sd.scan(lambda sd, c, _: ([], [n]), [], length=1)[1][0],
+    "while": lambda sd, n: sd.whileLoop([0], lambda sd, v: v[0] < n, lambda sd, v: [v[0] + 1])[0],
+    "branch": lambda sd, n: sd.ifCond(sd.constant(True), lambda sd: n, lambda sd: n + 1),
+    "slice": lambda sd, n: sd.constant(np.ones(9))[:n],
+    "patch": lambda sd, n: sd.constant(np.zeros(9)).at[:n].set(1),
+    "operand": lambda sd, n: sd.constant(0) + n,
+    "array": lambda sd, n: sd.tensorArray(DataType.DOUBLE, n, ()).stack() + 1,
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_A_SIZE.values(), ids=USES_OF_A_SIZE)
+@pytest.mark.parametrize("with_source", [False, True])
+def test_what_uses_a_size_from_data_waits_for_it(sd, use, with_source):
+    x = sd.placeHolder("x", DataType.DOUBLE, -1)
+    positive = x[x > 0]
+    function = sd.function([x], [use(sd, positive.getShape()[0]).sum(), *[positive] * with_source])
+    assert [function(each)[0] for each in ([1.0, -1, 2], [1.0, 2, 3, 4])] == [2, 4]

@@ -73,7 +73,9 @@ class NestWriter(Lanes):
             self._statements(inner, [])
             return [self.value(store.value, point) for store in self.running.values()]
 
-        self._open([*self.loops.spans][-1:], points, [self.value(each.args[2], points[0]) for each in self.running], turn)
+        self._open(
+            [*self.loops.spans][-1:], points, [self.value(each.args[2], points[0]) for each in self.running], turn
+        )
         return []
 
     def _open(self, axes: Sequence[Atom], points: list[Point], carried: list[Value], body: Body) -> list[Value]:

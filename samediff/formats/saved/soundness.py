@@ -22,7 +22,7 @@ from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, Requirement, valid_shape, without
 from samediff.core.sizes import Dim, Shape, maximum, minimum, never_negative
 from samediff.ops.composite import Subgraph
-from samediff.ops.control.nodes import descriptors
+from samediff.ops.control.bodies import descriptors
 from samediff.ops.primitives import elementwise, indexed, movement, reduction, sources, windows
 from samediff.ops.primitives.base import Apply, Primitive
 from samediff.ops.primitives.lapack import PerMatrix

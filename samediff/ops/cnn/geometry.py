@@ -105,7 +105,9 @@ def _times(first: SDVariable, second: SDVariable, guard: int | None) -> SDVariab
     return (MUL if guard is None else CHAIN)(*same_shape(first, second))
 
 
-def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim, guard: int | None, by_image: bool = False) -> SDVariable:
+def _correlate(
+    x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim, guard: int | None, by_image: bool = False
+) -> SDVariable:
     rank, (*_, inputs, outputs) = len(geometry.kernel), weights.getShape()
     patches = windows(x, 1, geometry)
     places, taps = patches.getShape()[: rank + 1], product(geometry.kernel)
@@ -121,7 +123,9 @@ def _correlate(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: D
         images, each = (places[0], product(places[1:])) if by_image else (1, rows)
         split = reshape(patches, (images, *patches.getShape()[by_image:-1], groups, inputs))
         last = len(split.getShape()) - 1
-        left = reshape(transpose(split, [0, last - 1, *range(1, last - 1), last]), (images, groups, each, taps * inputs))
+        left = reshape(
+            transpose(split, [0, last - 1, *range(1, last - 1), last]), (images, groups, each, taps * inputs)
+        )
         right = transpose(reshape(weights, (taps * inputs, groups, outputs // groups)), (1, 0, 2))
         result = transpose(MatMul(guard)(left, broadcast(right, (images, *right.getShape()))), (0, 2, 1, 3))
     return reshape(result, (*places, outputs))

@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING
 from samediff.core.body import Body, ops_behind
 from samediff.core.function import DifferentialFunction
 from samediff.ops.composite import Expanded
-from samediff.ops.control.nodes import Cond, CustomGradient, Scan, While
+from samediff.ops.control.conditional import Cond
+from samediff.ops.control.custom import CustomGradient
+from samediff.ops.control.scans import Scan
+from samediff.ops.control.conditional import While
 from samediff.ops.namespace import Defined
 from samediff.ops.primitives import elementwise, indexed, movement, reduction, solvers, windows
 from samediff.ops.primitives.base import Apply, Primitive

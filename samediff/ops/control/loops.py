@@ -33,7 +33,7 @@ from samediff.ops.control.tracing import (
 )
 from samediff.ops.control.transplant import Transplant
 from samediff.ops.integers import Integers, sizes_of
-from samediff.ops.namespace import Namespace, named
+from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.primitives.movement import full
 from samediff.ops.primitives.sources import Iota
 
@@ -181,6 +181,11 @@ class Loops(Namespace):
 
         return self._scan(name, name or "vmap", build, step, (), spread(inputs), None, repeats=False)
 
+    @op("range")
+    def _step_numbers(self, steps: Dim) -> SDVariable:
+        """As an op, this makes a loop wait for a length that comes from data."""
+        return Iota(steps).add_to(self.graph)
+
     @named
     def _scan(
         self,
@@ -224,7 +229,7 @@ class Loops(Namespace):
                     )
                     for x in scanned
                 ]
-            finals, stacked = build(graph, step, first, [*aligned, Iota(steps).add_to(graph)], [], steps)
+            finals, stacked = build(graph, step, first, [*aligned, self._step_numbers(steps)], [], steps)
             return finals + stacked
 
         results = packaged(graph, stem, whole)

@@ -114,7 +114,9 @@ class PerMatrix(Primitive):
         if not matrices.size or (len(matrices) > 1 and max(matrices.shape[1:]) <= SMALL):
             whole, shares = usable.all(), min(matrices.size // _SHARE, thread_count()) if matrices.size > _SHARE else 1
             edges = [len(matrices) * share // shares for share in range(shares + 1)]
-            parts = [slice(*pair) if whole else pair[0] + np.flatnonzero(usable[slice(*pair)]) for pair in pairwise(edges)]
+            parts = [
+                slice(*pair) if whole else pair[0] + np.flatnonzero(usable[slice(*pair)]) for pair in pairwise(edges)
+            ]
             if all_in_parallel(all_at_once, parts):
                 return
         for number in np.flatnonzero(usable):

@@ -16,7 +16,8 @@ from samediff.core.dtypes import DataType
 from samediff.core.shapes import common_size, substitute_shape
 from samediff.core.sizes import Atom, Dim, as_atom, substitute, unknowns
 from samediff.ops.primitives.base import Primitive
-from samediff.ops.primitives.elementwise import Cast
+from samediff.ops.primitives.elementwise import ADD, Cast
+from samediff.core.randomness import KEY_STEP
 from samediff.ops.primitives.factorisations import Svd
 from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.sources import Literal
@@ -55,6 +56,15 @@ def widen(program: Program) -> Program:
         return primitive  # type: ignore[no-any-return]
 
     return rebuild(program, change)
+
+
+def advancing(program: Program, key: Node) -> Program:
+    """The program with the random `key` as its first input, and the next key as its first output."""
+    builder = Builder(program.requirements)
+    copies = {node: builder.input(node.descriptor) for node in dict.fromkeys([key, *program.inputs])}
+    builder.copy(program.nodes, copies)
+    following = builder.add(ADD, copies[key], builder.full((), KEY_STEP, key.dtype))
+    return builder.finish([following, *(copies[node] for node in program.outputs)])
 
 
 def optimize_control(program: Program) -> Program:

@@ -9,7 +9,7 @@ import numpy as np
 
 from samediff.compiler.control import unmeasured
 from samediff.compiler.expand import RANDOM_KEY, expand
-from samediff.compiler.passes import PASSES, widen
+from samediff.compiler.passes import PASSES, advancing, widen
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
@@ -79,15 +79,20 @@ class Plan:
         program = widen(program) if in_double else program
         self._slots = [Slot(source, node.descriptor) for source, node in zip(sources, program.inputs, strict=True)]
         self._require_sizes(program)
-        # A checked plan draws the same numbers each time, so that its differences mean something.
-        self._key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
-        self._draws = None in sources and not in_double
-        self._cells = [source.cell if source is not None and source.cell else self._key for source in read]
-        self._targets = [target.cell for target in updates if target.cell]
         for each in PASSES:
             program = each(program)
+        self._targets = [target.cell for target in updates if target.cell]
+        key = program.inputs[sources.index(None)] if None in sources and not in_double else None
+        # A checked plan draws the same numbers each time, so that its differences mean something.
+        self._draws = bool(key and any(key in node.inputs for node in program.nodes))
+        if key and self._draws:
+            program, read = advancing(program, key), [source for source in read if source is not None]
+            self._slots.insert(0, self._slots.pop(sources.index(None)))
+            self._fed = range(self._fed.start + 1, self._fed.stop + 1)
+        fixed_key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
+        self._cells = [source.cell if source is not None and source.cell else fixed_key for source in read]
         self.program = program
-        self.executable = BACKENDS[graph.owner.backend](program, len(updates))
+        self.executable = BACKENDS[graph.owner.backend](program, self._fed.start)
         self._loans = -1  # as they stood when the targets were last seen to be the cells' alone
         self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
 
@@ -120,13 +125,11 @@ class Plan:
                 self._loans = Cell.loans[0]
                 for cell in self._targets:
                     cell.unshare()
-            if self._draws:
-                self._key.array = self.graph.randomness.key()
             arrays = [*[cell.array for cell in self._targets], *feeds, *[cell.array for cell in self._cells]]
+            if self._draws:
+                arrays.insert(0, self.graph.randomness.key)
             results = self.executable.repeat(arrays)
-            results = self._check_and_run(arrays) if results is None else results
-            self.graph.randomness.calls += self._draws
-        return results
+            return self._check_and_run(arrays) if results is None else results
 
     def _check_and_run(self, values: Sequence[Any]) -> list[Array]:
         if len(values) != len(self._slots):

@@ -150,3 +150,12 @@ def test_equality_is_identity(sd):
     a, b = sd.constant(1), sd.constant(1)
     assert (a == a, a == b, a != b, len({a, b})) == (True, False, True, 2)
     assert a.eq(b).eval()
+
+
+def test_a_call_that_draws_nothing_leaves_the_sequence_alone(sd):
+    noise, dropped = sd.random.uniform(0, 1, DataType.DOUBLE, 3), sd.nn.dropout(sd.one("ones", 4), 0.5)
+    sd.setSeed(1)
+    first = noise.eval()
+    sd.setSeed(1)
+    dropped.eval()
+    assert noise.eval().tolist() == first.tolist()

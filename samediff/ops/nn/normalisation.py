@@ -193,7 +193,7 @@ class Normalisation(Namespace):
         The statistics, `gamma` and `beta` are vectors along the channel `axis`. In training each new statistic is
         `(1 - momentum) * running + momentum * batch`, with the batch's unbiased variance, as in PyTorch. Outside
         training, or after an empty batch, it is the running one. No gradient passes into or out of these.
-        The op assigns nothing: give the new statistics to `sd.function` as `updates`.
+        `fit` stores the new statistics; without it, give them to `sd.function` as `updates`.
 
         >>> mean, variance = sd.var(np.zeros(1)), sd.var(np.ones(1))
         >>> y, newMean, newVariance = sd.nn.batchNormRunning([[1.0], [3.0]], mean, variance, epsilon=0)

@@ -17,8 +17,9 @@ from samediff.core.sizes import product
 from samediff.ops.control.scans import is_gradient
 from samediff.ops.primitives.elementwise import ADD, CHAIN, MUL, NEG
 from samediff.ops.primitives.indexed import Scatter
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Reshape, Transpose, Update
-from samediff.ops.primitives.reduction import MatMul, Reduce
+from samediff.ops.primitives.reduction import Reduce
 
 _STACKED_BYTES = 1 << 26
 

@@ -16,8 +16,9 @@ from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import SELECT, Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.lapack import PerMatrix
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
-from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
+from samediff.ops.primitives.reduction import ArgReduce, Cumulative, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Iota
 from samediff.ops.primitives.windows import Sliding
 

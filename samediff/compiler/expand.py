@@ -13,9 +13,8 @@ from samediff.core.dtypes import DataType
 from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.ops.composite import Expanded
-from samediff.ops.control.conditional import Cond
+from samediff.ops.control.conditional import Cond, While
 from samediff.ops.control.scans import Scan
-from samediff.ops.control.conditional import While
 from samediff.ops.primitives.base import Apply
 from samediff.ops.primitives.sources import Literal, RandomKey, Training
 

@@ -19,8 +19,8 @@ from samediff.compiler.statements import cost_of, estimate
 from samediff.compiler.wide_sums import with_wide_sums
 from samediff.core.sizes import product
 from samediff.ops.primitives.elementwise import MAX, Elementwise
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose
-from samediff.ops.primitives.reduction import MatMul
 from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
 
 _FREE = (Assume, Broadcast, Reshape, Slice, Transpose, Iota, Literal, SizeValue)

@@ -37,8 +37,9 @@ from samediff.core.dtypes import DataType
 from samediff.core.shapes import flatten, without
 from samediff.core.sizes import Dim, Shape, product, unknowns
 from samediff.ops.primitives.indexed import Check, Scatter
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Concat, Transpose, Update
-from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce, identity
+from samediff.ops.primitives.reduction import ArgReduce, Cumulative, Recurrence, Reduce, identity
 from samediff.ops.primitives.sources import Literal, Measure
 from samediff.ops.primitives.windows import Overlap
 

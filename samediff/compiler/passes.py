@@ -13,11 +13,11 @@ from samediff.compiler.hoisting import hoist
 from samediff.compiler.program import Call, Given, Node, Program
 from samediff.compiler.pruning import prune
 from samediff.core.dtypes import DataType
+from samediff.core.randomness import KEY_STEP
 from samediff.core.shapes import common_size, substitute_shape
 from samediff.core.sizes import Atom, Dim, as_atom, substitute, unknowns
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import ADD, Cast
-from samediff.core.randomness import KEY_STEP
 from samediff.ops.primitives.factorisations import Svd
 from samediff.ops.primitives.movement import Slice
 from samediff.ops.primitives.sources import Literal

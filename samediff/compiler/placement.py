@@ -13,8 +13,9 @@ from samediff.core.shapes import solid
 from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.elementwise import Cast, Elementwise
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
-from samediff.ops.primitives.reduction import ArgReduce, Cumulative, MatMul, Recurrence, Reduce
+from samediff.ops.primitives.reduction import ArgReduce, Cumulative, Recurrence, Reduce
 from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
 from samediff.ops.primitives.windows import Overlap, Windows
 

@@ -12,8 +12,8 @@ from samediff.compiler.statements import Product, box, estimate
 from samediff.compiler.stores import Stores
 from samediff.core.shapes import flatten
 from samediff.core.sizes import Atom, Dim, Shape, as_atom, linear_in
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Reshape, Transpose
-from samediff.ops.primitives.reduction import MatMul
 
 
 def is_tiled(node: Node) -> bool:

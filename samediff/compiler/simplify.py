@@ -15,8 +15,9 @@ from samediff.core.shapes import broadcast_shapes, solid
 from samediff.core.sizes import product
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
-from samediff.ops.primitives.reduction import MatMul, Reduce, identity
+from samediff.ops.primitives.reduction import Reduce, identity
 from samediff.ops.primitives.sources import Iota, Literal, SizeValue
 from samediff.ops.primitives.windows import Windows
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
-from samediff.ops.operands import Operand, align, align_to_compare, floating
+from samediff.ops.operands import Operand, align, align_to_compare, floating, magnitude
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:
@@ -24,13 +24,6 @@ _RELATIONS: dict[str, Callable[[SDVariable, SDVariable], SDVariable]] = {
     ">": lambda a, b: p.LT(b, a),
     ">=": lambda a, b: p.LE(b, a),
 }
-
-
-def _magnitude(x: SDVariable) -> SDVariable:
-    if x.dataType().kind == "i":
-        # The magnitude of the least integer fits only in the unsigned type.
-        return p.cast(p.ABS(x), DataType.of(f"u{x.dataType().value}"))
-    return p.ABS(x) if x.dataType().is_float else x
 
 
 @dataclass(frozen=True)
@@ -56,7 +49,7 @@ class Condition:
                 a, b = align(x.graph, x, self.value, dtype=DataType.DOUBLE)
                 return Condition(relation, self.eps).test(x.graph.owner.where(a.eq(b), 0, abs(a - b)))
             case ["abs", relation] if relation in _RELATIONS:
-                return Condition(relation, self.value).test(_magnitude(x))
+                return Condition(relation, self.value).test(magnitude(x))
             case [relation] if relation in _RELATIONS:
                 return _RELATIONS[relation](*align_to_compare(x.graph, x, self.value))
         raise ArgumentError(f"{self.kind!r} is not a kind of condition; make one with Conditions")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import (
     TYPE_CHECKING,
@@ -137,7 +138,11 @@ def op(
 
     def decorate(formula: Callable[Concatenate[Any, P], R]) -> OpMethod[P, R]:
         definition = _DEFINITIONS[formula.__qualname__] = Definition(name, formula, gradient, loss)
-        parameters = formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
+        code = formula.__code__
+        parameters = code.co_varnames[1 : code.co_argcount]
+        variadic = (
+            code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & inspect.CO_VARARGS else ""
+        )
         tensors = [(i, each) for i, each in enumerate(parameters) if formula.__annotations__.get(each) == "SDVariable"]
         several = str(formula.__annotations__["return"]).startswith("list")
 
@@ -146,6 +151,8 @@ def op(
             if scalar and len(args) == 2 and isinstance(args[0], Variable) and is_number(args[1]):
                 return scalar(self.graph.owner, args[0], scalar=args[1]).results[0]
             values = list(args)
+            if variadic in kwargs and len(values) == len(parameters):
+                values.append(kwargs.pop(variadic))
             for position, parameter in tensors:
                 if position < len(values):
                     values[position] = as_variable(self.graph, values[position])

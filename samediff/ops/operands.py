@@ -15,7 +15,7 @@ from samediff.core.graph import Graph
 from samediff.core.shapes import broadcast_shapes
 from samediff.core.sizes import Size
 from samediff.core.variable import Variable
-from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.elementwise import ABS, cast
 from samediff.ops.primitives.movement import broadcast, full
 from samediff.ops.primitives.sources import Literal
 
@@ -100,6 +100,11 @@ def align_floats(graph: Graph, *operands: Any) -> list[SDVariable]:
 def align_to_compare(graph: Graph, *operands: Any) -> list[SDVariable]:
     """`align` for a comparison. An integer meets a float in DOUBLE, which rounds it least."""
     dtype = common_type(*operands)
+    signed = [x for x in operands if isinstance(x, graph.variable_type) and x.dataType().kind == "i"]
+    if dtype.is_float and signed and any(isinstance(x, Variable) and x.dataType() is DataType.UINT64 for x in operands):
+        # No type holds both. A negative number compares with any unsigned one as 0 does with 1.
+        negative, where = signed[0] < 0, graph.owner.where
+        return same_shape(*(where(negative, int(x is not signed[0]), cast(x, DataType.UINT64)) for x in operands))
     mixed = dtype.is_float and any(isinstance(x, Variable) and x.dataType().is_integer for x in operands)
     return align(graph, *operands, dtype=DataType.DOUBLE if mixed else dtype)
 
@@ -117,3 +122,10 @@ def floating(x: SDVariable) -> SDVariable:
 def bound_for(x: SDVariable, bound: Any) -> Any:
     """A whole number as an `int` if `x` is not a float, so that bounding `x` by it keeps the dtype."""
     return int(bound) if isinstance(bound, float) and bound.is_integer() and not x.dataType().is_float else bound
+
+
+def magnitude(x: SDVariable) -> SDVariable:
+    """|x|. That of the least integer fits only in the unsigned type, so integers get that."""
+    if x.dataType().kind == "i":
+        return cast(ABS(x), DataType.of(f"u{x.dataType().value}"))
+    return ABS(x) if x.dataType().is_float else x

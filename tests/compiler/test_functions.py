@@ -12,7 +12,7 @@ from samediff import DataType, SameDiff
 from samediff.compiler.cpu import target
 from samediff.compiler.functions import FUNCTIONS
 from samediff.ops.operands import same_shape
-from samediff.ops.primitives.elementwise import REM
+from samediff.ops.primitives.elementwise import REM, SECH2
 
 BOUND = 4
 COUNT = 4000  # of each kind of random argument
@@ -22,6 +22,7 @@ REFERENCES = {
     **{"a" + name: getattr(np, "arc" + name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "pow": np.power,
     "rem": np.fmod,
+    "sech2": lambda x: np.cosh(x) ** -2,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": mpmath.erf,
     "erfc": mpmath.erfc,
@@ -127,7 +128,8 @@ def ulps(found, exact):
 
 def compiled(sd, name, dtype, *shape):
     inputs = [sd.placeHolder(each, DataType.of(dtype), *shape) for each in ("xy" if name in BINARY else "x")]
-    return sd.function(inputs, REM(*same_shape(*inputs)) if name == "rem" else getattr(sd.math, name)(*inputs))
+    primitive = {"rem": REM, "sech2": SECH2}.get(name)
+    return sd.function(inputs, primitive(*same_shape(*inputs)) if primitive else getattr(sd.math, name)(*inputs))
 
 
 def assert_accurate(found, arguments, exact):

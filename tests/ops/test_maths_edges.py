@@ -236,3 +236,18 @@ def test_a_batch_of_small_systems_shared_among_threads(sd):
     a[2950] = 0
     with pytest.raises(np.linalg.LinAlgError, match="2950"):
         sd.linalg.solve(a, b).eval()
+
+
+def test_integers_at_their_limits(sd):
+    assert sd.math.amin(np.int8([-128, 1])).eval() == 1
+    unsigned, signed = np.uint64([2**53 + 1, 0, 2**64 - 1, 5]), np.int64([2**53, -1, -1, 5])
+    assert sd.eq(unsigned, signed).eval().tolist() == [False, False, False, True]
+    assert sd.lt(signed, unsigned).eval().tolist() == [True, True, True, False]
+
+
+def test_half_draws_use_all_their_bits(sd):
+    assert len(np.unique(sd.random.uniform(0, 1, DataType.HALF, 100_000).eval())) == 2048
+
+
+def test_variadic_axes_by_keyword(sd):
+    assert sd.cumsum([[1, 2], [3, 4]], axis=1).eval().tolist() == [[1, 3], [3, 7]]

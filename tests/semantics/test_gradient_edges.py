@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from samediff import DataType, DataTypeError
+from samediff import DataType, DataTypeError, Pooling2DConfig
 
 INF = np.inf
 
@@ -216,3 +216,17 @@ def test_no_path_to_the_loss_gives_zeros(sd):
     assert_array_equal(grads["x"], np.zeros(3), strict=True)
     with pytest.raises(DataTypeError, match="count"):
         sd.calculateGradients({}, "count")
+
+
+@pytest.mark.parametrize(("dtype", "far", "rtol"), [("bfloat16", 6, 2e-2), ("float16", 4, 3e-3), ("float32", 20, 1e-6)])
+def test_saturating_slopes_are_true_far_out(sd, dtype, far, rtol):
+    values = np.array([-far, 0, far], float)
+    x = sd.var("x", values.astype(DataType.of(dtype).numpy))
+    for y, slope in ((sd.nn.sigmoid(x), np.cosh(values / 2) ** -2 / 4), (sd.nn.tanh(x), np.cosh(values) ** -2)):
+        np.testing.assert_allclose(sd.gradients(y.sum(), x)[0].eval().astype(float), slope, rtol)
+
+
+def test_a_tie_in_a_pool_goes_to_the_first_winner(sd):
+    x = sd.var("x", np.array([[[[2.0, 7.0], [7.0, 7.0]]]]))
+    (grad,) = sd.gradients(sd.cnn.maxPooling2d(x, Pooling2DConfig(kH=2, kW=2)).sum(), x)
+    assert grad.eval().ravel().tolist() == [0, 1, 0, 0]

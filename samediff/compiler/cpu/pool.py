@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import math
 import os
 import threading
-from pathlib import Path
 
 import numpy as np
 
 from samediff.compiler.cpu.jit import immortal, support
 from samediff.compiler.cpu.support import LINE, Seat
-from samediff.core.errors import ArgumentError
 from samediff.core.memory import aligned_empty
 from samediff.core.threads import MOST
 

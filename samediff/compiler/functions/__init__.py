@@ -14,6 +14,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
+    "sech2": exponential.sech2,
     "erf": exponential.erf,
     "erfc": exponential.erfc,
     "log": logarithmic.log,

@@ -110,6 +110,12 @@ def tanh(x: Expr) -> Expr:
     return times_sign(e / (e + 2), x)
 
 
+def sech2(x: Expr) -> Expr:
+    """4t / (1 + t)², with t = exp(-2|x|): the slope of tanh."""
+    t = exp(abs(x) * -2)
+    return t * 4 / fma(t, t + 2, 1)
+
+
 def erf(x: Expr) -> Expr:
     """-expm1(log(erfc |x|)). The logarithm is nearly a parabola, so one polynomial covers the whole range."""
     size = at_most(abs(x), by_width(x, 4, 6))

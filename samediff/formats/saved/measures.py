@@ -14,9 +14,8 @@ from samediff.core.graph import Graph
 from samediff.core.sizes import Atom, Dim, unknowns
 from samediff.formats.saved.soundness import need
 from samediff.ops.composite import Composite, Expanded
-from samediff.ops.control.conditional import Cond
+from samediff.ops.control.conditional import Cond, While
 from samediff.ops.control.scans import Scan
-from samediff.ops.control.conditional import While
 from samediff.ops.primitives.base import Apply
 from samediff.ops.primitives.sources import Measure
 

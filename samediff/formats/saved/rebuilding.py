@@ -21,12 +21,10 @@ from samediff.formats.saved.values import Decoder, size_from
 from samediff.formats.saved.writing import BOOKKEEPING
 from samediff.ops.classes.base import BaseOp, FieldAndMethod
 from samediff.ops.composite import Composite, Subgraph
-from samediff.ops.control.conditional import Cond
+from samediff.ops.control.bodies import Variables, descriptors
+from samediff.ops.control.conditional import Cond, While
 from samediff.ops.control.custom import CustomGradient
 from samediff.ops.control.scans import Scan
-from samediff.ops.control.bodies import Variables
-from samediff.ops.control.conditional import While
-from samediff.ops.control.bodies import descriptors
 from samediff.ops.namespace import Defined
 from samediff.ops.primitives.elementwise import BY_NAME
 from samediff.ops.primitives.sources import Measure

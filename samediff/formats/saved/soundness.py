@@ -23,7 +23,7 @@ from samediff.core.shapes import LongShapeDescriptor, Requirement, valid_shape, 
 from samediff.core.sizes import Dim, Shape, maximum, minimum, never_negative
 from samediff.ops.composite import Subgraph
 from samediff.ops.control.bodies import descriptors
-from samediff.ops.primitives import elementwise, indexed, movement, reduction, sources, windows
+from samediff.ops.primitives import elementwise, indexed, matmul, movement, reduction, sources, windows
 from samediff.ops.primitives.base import Apply, Primitive
 from samediff.ops.primitives.lapack import PerMatrix
 from samediff.ops.primitives.solvers import Solve
@@ -188,7 +188,7 @@ def _conditions(primitive: Primitive, inputs: Sequence[LongShapeDescriptor]) -> 
             need(pair, "it takes two inputs of one dtype")
             _axes([axis], shape)
             yield from _same(*shapes)
-        case reduction.MatMul(guard):
+        case matmul.MatMul(guard):
             need(pair and min(map(len, shapes)) >= 2 and guard in (None, 0, 1), "it takes two matrices of one dtype")
             need(shape[:-2] + shape[-1:] == shapes[1][:-1], "its matrices do not fit")
         case windows.Sliding():

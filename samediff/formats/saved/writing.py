@@ -24,10 +24,9 @@ from samediff.formats.saved.soundness import CheckedIndexing
 from samediff.formats.saved.training import record_training
 from samediff.formats.saved.values import Encoder, error_name, size_text
 from samediff.ops.composite import Composite, Subgraph
-from samediff.ops.control.conditional import Cond
+from samediff.ops.control.conditional import Cond, While
 from samediff.ops.control.custom import CustomGradient
 from samediff.ops.control.scans import Scan
-from samediff.ops.control.conditional import While
 from samediff.ops.namespace import Defined
 from samediff.ops.primitives.base import Apply
 from samediff.ops.primitives.elementwise import Elementwise

@@ -12,16 +12,8 @@ from samediff.core.shapes import Requirement, axes_of, common_size, replaced, sh
 from samediff.core.sizes import Dim, product
 from samediff.core.variable import Variable
 from samediff.ops.base.indexing import lift_indices
-from samediff.ops.integers import (
-    Integers,
-    integers_of,
-    known_value,
-    manageable,
-    one_axis,
-    one_integer,
-    one_size,
-    sizes_of,
-)
+from samediff.ops.folding import known_value
+from samediff.ops.integers import Integers, integers_of, manageable, one_axis, one_integer, one_size, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.primitives import movement

@@ -72,6 +72,8 @@ class Comparing(Namespace):
         """
         values: list[Any] = list(operands)
         if condition is None and values:
+            if len(values) == 3 and not _is_bool(values[0]) and not _is_bool(values[-1]):
+                raise DataTypeError("where needs a condition, first or last, which must be BOOL; for a mask use neq(0)")
             condition = values.pop(0 if _is_bool(values[0]) else -1)
         if condition is None or len(values) not in (0, 2):
             raise ArgumentError("where takes a condition, alone or with two values")

@@ -12,8 +12,9 @@ from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import common_size, shape_text
 from samediff.core.sizes import Dim, product
 from samediff.ops.primitives.indexed import Gather
+from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import assume, positions, reshape, transpose
-from samediff.ops.primitives.reduction import MatMul, reduce
+from samediff.ops.primitives.reduction import reduce
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable

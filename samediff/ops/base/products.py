@@ -15,8 +15,8 @@ from samediff.ops.integers import Integers, integers_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, is_flag, lift, number_type
 from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.matmul import MatMul, swap_last
 from samediff.ops.primitives.movement import assume, broadcast, reshape
-from samediff.ops.primitives.reduction import MatMul, swap_last
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable

@@ -128,6 +128,8 @@ class Reductions(CommonReductions):
     def cumsum(self, x: SDVariable, *axis: Integers, exclusive: bool = False, reverse: bool = False) -> SDVariable:
         """The running sum. `exclusive` leaves out the current element, and `reverse` runs from the end.
 
+        It needs an axis. Several axes are run through as one, in C order.
+
         >>> sd.cumsum([1, 2, 3], 0, exclusive=True).eval()
         array([0, 1, 3])
         """

@@ -15,7 +15,8 @@ from samediff.core.sizes import Dim, Shape, Size, ceil_divide, maximum, minimum,
 from samediff.core.variable import Variable
 from samediff.ops.base.indexing import true_positions
 from samediff.ops.classes.scalar import ScalarAdd, ScalarSubtraction
-from samediff.ops.integers import known_value, manageable, one_size
+from samediff.ops.folding import known_value
+from samediff.ops.integers import manageable, one_size
 from samediff.ops.namespace import as_variable
 from samediff.ops.operands import computed_condition, is_flag, lift
 from samediff.ops.primitives.indexed import Gather, Scatter, as_positions, checked, checked_index

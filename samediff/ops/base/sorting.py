@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
-def _take_along(x: SDVariable, chosen: SDVariable, axis: int) -> SDVariable:
+def take_along(x: SDVariable, chosen: SDVariable, axis: int) -> SDVariable:
     """`takeAlongAxis` for LONG positions that are known to be in range."""
     own = x.getShape()
     shape = broadcast_shapes(replaced(own, [axis], 1), chosen.getShape())
@@ -56,7 +56,7 @@ class Sorting(Namespace):
         >>> sd.sort([3.0, np.nan, 1.0]).eval()
         array([ 1.,  3., nan])
         """
-        return _take_along(x, self.argsort(x, axis, descending), one_axis(axis, len(x.getShape())))
+        return take_along(x, self.argsort(x, axis, descending), one_axis(axis, len(x.getShape())))
 
     @op("take_along_axis")
     def takeAlongAxis(self, x: SDVariable, indices: SDVariable, axis: int = -1) -> SDVariable:
@@ -72,7 +72,7 @@ class Sorting(Namespace):
         if len(indices.getShape()) != len(shape):
             raise ShapeError(f"the indices must have the input's rank, {len(shape)}")
         axis = one_axis(axis, len(shape))
-        return _take_along(x, checked_index(indices, shape[axis]), axis)
+        return take_along(x, checked_index(indices, shape[axis]), axis)
 
     @op("invert_permutation")
     def invertPermutation(self, input: SDVariable) -> SDVariable:

@@ -17,6 +17,7 @@ from samediff.core.variable import Variable
 from samediff.ops.along import Axes, average, centered, count, drop, extreme, ratio, restore, root, total
 from samediff.ops.classes.base import BaseOp, FieldAndMethod, Setting
 from samediff.ops.integers import integers_of
+from samediff.ops.operands import magnitude
 from samediff.ops.primitives.elementwise import CHAIN, LOG, cast
 from samediff.ops.primitives.movement import broadcast
 from samediff.ops.primitives.reduction import reduce
@@ -257,14 +258,14 @@ class AMax(BaseReduceSameOp, name="amax", number=5):
     """max(abs(x))."""
 
     def reduce(self, axes: Axes, x: SDVariable) -> SDVariable:
-        return extreme("max", abs(x), axes)
+        return extreme("max", magnitude(x), axes)
 
 
 class AMin(BaseReduceSameOp, name="amin", number=6):
     """min(abs(x))."""
 
     def reduce(self, axes: Axes, x: SDVariable) -> SDVariable:
-        return extreme("min", abs(x), axes)
+        return extreme("min", magnitude(x), axes)
 
 
 class BaseReduceBoolOp(BaseReduceOp):

@@ -9,17 +9,10 @@ from typing import TYPE_CHECKING
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Dim
-from samediff.ops.cnn.configs import Conv2DConfig, DataFormat, expect
+from samediff.ops.checks import expected, of_rank
+from samediff.ops.cnn.configs import Conv2DConfig, DataFormat
 from samediff.ops.cnn.geometry import Geometry, overlap, windows
-from samediff.ops.cnn.window import (
-    UNSET,
-    Window,
-    at_least,
-    from_channels_last,
-    of_rank,
-    same_or_valid,
-    to_channels_last,
-)
+from samediff.ops.cnn.window import UNSET, Window, at_least, from_channels_last, same_or_valid, to_channels_last
 from samediff.ops.integers import Integers, sizes_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import is_flag, number_type
@@ -85,7 +78,7 @@ class Blocks(Namespace):
         >>> sd.cnn.im2Col(np.ones((1, 2, 4, 5)), Conv2DConfig(kH=2, kW=3)).getShape()
         (1, 2, 2, 3, 3, 3)
         """
-        geometry = expect(config, Conv2DConfig).window().over(of_rank(input, 4)[2:])
+        geometry = expected(config, Conv2DConfig).window().over(of_rank(input, 4)[2:])
         return transpose(windows(input, 2, geometry), (0, 1, 4, 5, 2, 3))
 
     @op("col2im")
@@ -97,7 +90,7 @@ class Blocks(Namespace):
         >>> sd.cnn.col2Im(np.ones((1, 1, 1, 2, 1, 2)), Conv2DConfig(kH=1, kW=3)).eval()
         array([[[[1., 2., 1.]]]])
         """
-        shape, window = of_rank(input, 6), expect(config, Conv2DConfig).window()
+        shape, window = of_rank(input, 6), expected(config, Conv2DConfig).window()
         image = at_least(1, "size of the image, in kH and kW,", window.kernel, 2)
         geometry = dataclasses.replace(window, kernel=(UNSET, UNSET)).fitted(shape[2:4]).over(image)
         columns = assume(cast(input, number_type(input.dataType())), (*shape[:4], *geometry.counts(image)))

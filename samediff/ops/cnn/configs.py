@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import auto
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError
 from samediff.ops.cnn.window import UNSET, PaddingMode, Window, at_least, same_or_valid
 from samediff.ops.operands import is_flag, is_number
-
-C = TypeVar("C")
 
 
 class DataFormat(Choice):
@@ -45,13 +43,6 @@ class Pooling2DType(Choice):
 
 
 Pooling3DType = Pooling2DType
-
-
-def expect(config: object, kind: type[C]) -> C:
-    """`config`, which must be a `kind`."""
-    if not isinstance(config, kind):
-        raise ArgumentError(f"it needs a {kind.__name__}, not {config!r}")
-    return config
 
 
 @dataclass(kw_only=True)

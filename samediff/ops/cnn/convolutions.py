@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Dim
+from samediff.ops.checks import expected, of_rank
 from samediff.ops.cnn.configs import (
     Conv1DConfig,
     Conv2DConfig,
@@ -19,10 +20,9 @@ from samediff.ops.cnn.configs import (
     DeConv3DConfig,
     WeightsFormat,
     WindowConfig,
-    expect,
 )
 from samediff.ops.cnn.geometry import convolve, deconvolve
-from samediff.ops.cnn.window import PaddingMode, Window, from_channels_last, of_rank, to_channels_last
+from samediff.ops.cnn.window import PaddingMode, Window, from_channels_last, to_channels_last
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift, number_type
 from samediff.ops.primitives.elementwise import cast
@@ -101,7 +101,7 @@ def _layer(
     """`core`, which has channels last and one dtype, plus the bias. Without a bias, the config may be in its place."""
     if config is None and isinstance(bias, WindowConfig):
         bias, config = None, bias
-    settings = kind() if config is None else expect(config, kind)
+    settings = kind() if config is None else expected(config, kind)
     dtype = number_type(common_type(x, *weights, *([] if bias is None else [bias])))
     wide, first = dtype.working, settings.channels_first()
     x = to_channels_last(cast(x, wide), len(settings.axes), first)

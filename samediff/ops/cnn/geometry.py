@@ -10,8 +10,9 @@ from samediff.core.sizes import Dim, Shape, product
 from samediff.ops.composite import Composite
 from samediff.ops.operands import same_shape
 from samediff.ops.primitives.elementwise import CHAIN, MUL
-from samediff.ops.primitives.movement import broadcast, Slice, Update, flip, full, reshape, transpose
-from samediff.ops.primitives.reduction import MatMul, reduce
+from samediff.ops.primitives.matmul import MatMul
+from samediff.ops.primitives.movement import Slice, Update, broadcast, flip, full, reshape, transpose
+from samediff.ops.primitives.reduction import reduce
 from samediff.ops.primitives.windows import Overlap, Windows
 
 if TYPE_CHECKING:

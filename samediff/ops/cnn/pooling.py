@@ -8,16 +8,16 @@ from samediff.core.dtypes import DataType, Number, float_type
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Shape, product
 from samediff.ops.along import drop
+from samediff.ops.checks import expected, of_rank
 from samediff.ops.cnn.configs import (
     LocalResponseNormalizationConfig,
     Pooling1DConfig,
     Pooling2DConfig,
     Pooling3DConfig,
     PoolingConfig,
-    expect,
 )
 from samediff.ops.cnn.geometry import Geometry, windows
-from samediff.ops.cnn.window import UNSET, Window, of_rank, same_or_valid
+from samediff.ops.cnn.window import UNSET, Window, same_or_valid
 from samediff.ops.integers import Integers, integers_of
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import common_type, number_type
@@ -84,7 +84,7 @@ class Pooling(Namespace):
         >>> sd.cnn.maxPooling1d([[[1, 5, 3, 2]]], Pooling1DConfig(k=2)).eval()
         array([[[5, 5, 3]]])
         """
-        return _largest(input, expect(config, Pooling1DConfig))
+        return _largest(input, expected(config, Pooling1DConfig))
 
     @op("maxpool2d")
     def maxPooling2d(self, input: SDVariable, config: Pooling2DConfig) -> SDVariable:
@@ -95,12 +95,12 @@ class Pooling(Namespace):
         >>> sd.cnn.maxPooling2d([[[[1, 2, 5, 0], [4, 3, 1, 1]]]], Pooling2DConfig(kH=2, kW=2, sH=2, sW=2)).eval()
         array([[[[4, 5]]]])
         """
-        return _largest(input, expect(config, Pooling2DConfig))
+        return _largest(input, expected(config, Pooling2DConfig))
 
     @op("maxpool3dnew")
     def maxPooling3d(self, input: SDVariable, config: Pooling3DConfig) -> SDVariable:
         """As `maxPooling2d`, for [batch, channels, D, H, W] or NDHWC."""
-        return _largest(input, expect(config, Pooling3DConfig))
+        return _largest(input, expected(config, Pooling3DConfig))
 
     @op("avgpool1d")
     def avgPooling1d(self, input: SDVariable, config: Pooling1DConfig) -> SDVariable:
@@ -109,7 +109,7 @@ class Pooling(Namespace):
         >>> sd.cnn.avgPooling1d([[[1.0, 5.0, 3.0]]], Pooling1DConfig(k=2, paddingMode="SAME")).eval()
         array([[[3., 4., 3.]]])
         """
-        return _average(input, expect(config, Pooling1DConfig))
+        return _average(input, expected(config, Pooling1DConfig))
 
     @op("avgpool2d")
     def avgPooling2d(self, input: SDVariable, config: Pooling2DConfig) -> SDVariable:
@@ -120,12 +120,12 @@ class Pooling(Namespace):
         >>> sd.cnn.avgPooling2d([[[[1.0, 2.0, 5.0], [4.0, 3.0, 2.0]]]], Pooling2DConfig(kH=2, kW=2)).eval()
         array([[[[2.5, 3. ]]]])
         """
-        return _average(input, expect(config, Pooling2DConfig))
+        return _average(input, expected(config, Pooling2DConfig))
 
     @op("avgpool3dnew")
     def avgPooling3d(self, input: SDVariable, config: Pooling3DConfig) -> SDVariable:
         """As `avgPooling2d`, for [batch, channels, D, H, W] or NDHWC."""
-        return _average(input, expect(config, Pooling3DConfig))
+        return _average(input, expected(config, Pooling3DConfig))
 
     @op("max_pool_with_argmax")
     def maxPoolWithArgmax(self, input: SDVariable, config: Pooling2DConfig) -> list[SDVariable]:
@@ -138,7 +138,7 @@ class Pooling(Namespace):
         >>> places.eval()
         array([[[[3, 2]]]], dtype=int32)
         """
-        pool, shape = _Pool.of(input, expect(config, Pooling2DConfig)), input.getShape()
+        pool, shape = _Pool.of(input, expected(config, Pooling2DConfig)), input.getShape()
         none = identity("min", DataType.INT)
         self.graph.require(Requirement(int(none), ">=", product(shape[1:]), "INT counts to {}, but an example has {}"))
         patches = pool.windows(input, identity("max", input.dataType()))
@@ -185,7 +185,7 @@ class Pooling(Namespace):
         array([[[[0.6, 0.8]]]])
         """
         shape, dtype = of_rank(input, 4), float_type(input.dataType())
-        depth = expect(config, LocalResponseNormalizationConfig).depth
+        depth = expected(config, LocalResponseNormalizationConfig).depth
         depth = min(depth, shape[3]) if isinstance(shape[3], int) else depth
         x = cast(input, dtype.working)
         squares = _Pool(shape, 3, Geometry((2 * depth + 1,), (1,), (1,), (depth,), (depth,))).reduce("add", x * x)

@@ -11,6 +11,7 @@ from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import shape_text
 from samediff.core.sizes import Dim, Shape, ceil_divide, maximum
+from samediff.ops.checks import of_rank
 from samediff.ops.cnn.geometry import Geometry
 from samediff.ops.integers import integers_of
 from samediff.ops.primitives.movement import transpose
@@ -103,14 +104,6 @@ class Window:
 def same_or_valid(same: bool) -> PaddingMode:
     """The mode that a flag such as `isSameMode` stands for."""
     return PaddingMode.SAME if same else PaddingMode.VALID
-
-
-def of_rank(x: SDVariable, rank: int, what: str = "input") -> Shape:
-    """The shape of `x`, which must have `rank` axes."""
-    shape = x.getShape()
-    if len(shape) != rank:
-        raise ShapeError(f"the {what} must have rank {rank}, not the shape {shape_text(shape)}")
-    return shape
 
 
 def to_channels_last(x: SDVariable, rank: int, first: bool) -> SDVariable:

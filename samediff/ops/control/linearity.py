@@ -14,12 +14,11 @@ from typing import TYPE_CHECKING
 from samediff.core.body import Body, ops_behind
 from samediff.core.function import DifferentialFunction
 from samediff.ops.composite import Expanded
-from samediff.ops.control.conditional import Cond
+from samediff.ops.control.conditional import Cond, While
 from samediff.ops.control.custom import CustomGradient
 from samediff.ops.control.scans import Scan
-from samediff.ops.control.conditional import While
 from samediff.ops.namespace import Defined
-from samediff.ops.primitives import elementwise, indexed, movement, reduction, solvers, windows
+from samediff.ops.primitives import elementwise, indexed, matmul, movement, reduction, solvers, windows
 from samediff.ops.primitives.base import Apply, Primitive
 from samediff.ops.primitives.sources import Literal
 
@@ -168,6 +167,6 @@ def _linear_in(primitive: Primitive, floats: list[int]) -> list[list[int]]:
         return [floats]
     if isinstance(primitive, indexed.Scatter) and primitive.mode in ("set", "add"):
         return [floats]
-    if isinstance(primitive, reduction.MatMul) or primitive in (elementwise.MUL, elementwise.CHAIN):
+    if isinstance(primitive, matmul.MatMul) or primitive in (elementwise.MUL, elementwise.CHAIN):
         return [[k] for k in floats]
     return [floats[:1]] if primitive is elementwise.DIV else [floats[1:2]] if isinstance(primitive, _SOLVES) else []

@@ -9,7 +9,8 @@ from samediff.core.errors import GraphError, OutOfRangeError, ShapeError
 from samediff.core.sizes import Shape
 from samediff.core.variable import Variable
 from samediff.ops.control.flows import History, NoFlow
-from samediff.ops.integers import Integers, integers_of, known_value, sizes_of
+from samediff.ops.folding import known_value
+from samediff.ops.integers import Integers, integers_of, sizes_of
 from samediff.ops.namespace import Namespace, as_variable
 
 if TYPE_CHECKING:

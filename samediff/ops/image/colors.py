@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from samediff.core.dtypes import DataType, float_type
+from samediff.core.dtypes import float_type
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import Requirement, shape_text
 from samediff.ops.along import average, ratio
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, lift
+from samediff.ops.precision import working
 from samediff.ops.primitives.elementwise import ABS, FLOOR, MAX, MIN, cast
 from samediff.ops.primitives.movement import Concat, assume, broadcast, narrow
 
@@ -24,17 +25,13 @@ _FROM_YIQ = ((1, 0.95598634, 0.6208248), (1, -0.27201283, -0.64720424), (1, -1.1
 _FROM_YUV = ((1, 0, 1.13988303), (1, -0.394642334, -0.58062185), (1, 2.03206185, 0))
 
 
-def _wide(x: SDVariable) -> SDVariable:
-    return x if x.dataType() is DataType.DOUBLE else cast(x, DataType.FLOAT)
-
-
 def _split(x: SDVariable) -> list[SDVariable]:
     """The three channels, in the dtype to compute with."""
     shape = x.getShape()
     if not shape:
         raise ShapeError("it needs a last axis with 3 channels, not a scalar")
     x.graph.require(Requirement(shape[-1], "==", 3, "the last axis has {} channels, but it needs {}"))
-    x = _wide(assume(x, (*shape[:-1], 3)))
+    x = working(assume(x, (*shape[:-1], 3)))
     return [narrow(x, len(shape) - 1, channel, 1) for channel in range(3)]
 
 
@@ -145,7 +142,7 @@ class Colors(Namespace):
         >>> sd.image.adjustContrast([[[1.0], [3.0]]], 2).eval().ravel()
         array([0., 4.])
         """
-        x, rank = _wide(input), len(input.getShape())
+        x, rank = working(input), len(input.getShape())
         if rank < 3:
             raise ShapeError(f"it needs the shape [..., H, W, C], not {shape_text(input.getShape())}")
         mean = average(x, (rank - 3, rank - 2))

@@ -11,8 +11,8 @@ from samediff.core.errors import ArgumentError
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Dim, maximum, minimum
 from samediff.ops.along import ratio
+from samediff.ops.checks import of_rank
 from samediff.ops.cnn.blocks import patches
-from samediff.ops.cnn.window import of_rank
 from samediff.ops.image.resizing import require_pixels, two_sizes, within
 from samediff.ops.integers import Integers, one_size, sizes_of
 from samediff.ops.namespace import Namespace, op

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from samediff.ops.linalg.matrices import diagonal, guarded, square
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import CHAIN
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import broadcast, reshape
-from samediff.ops.primitives.reduction import swap_last
 from samediff.ops.primitives.solvers import Cofactors, CofactorSlope, Determinant, Inverse
 
 if TYPE_CHECKING:

@@ -17,14 +17,14 @@ from samediff.ops.linalg.matrices import (
     symmetric,
     triangle,
 )
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.linalg.solvers import solved
 from samediff.ops.namespace import Namespace, op
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import CHAIN, LOG, cast
 from samediff.ops.primitives.factorisations import Cholesky, Lu, Qr
 from samediff.ops.primitives.indexed import Scatter
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import Concat, broadcast, full_like, positions
-from samediff.ops.primitives.reduction import swap_last
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable

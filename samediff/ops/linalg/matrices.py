@@ -8,11 +8,12 @@ from samediff.core.errors import ShapeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import Requirement, common_size, shape_text
 from samediff.core.sizes import Dim, Shape, minimum
-from samediff.ops.linalg.precision import working
+from samediff.ops.precision import working
 from samediff.ops.primitives.indexed import Check, Gather
 from samediff.ops.primitives.lapack import MatrixError, complaint
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import assume, narrow, positions, reshape, transpose
-from samediff.ops.primitives.reduction import reduce, swap_last
+from samediff.ops.primitives.reduction import reduce
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable

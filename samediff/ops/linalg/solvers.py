@@ -10,14 +10,14 @@ from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import Requirement, broadcast_shapes
 from samediff.core.sizes import product
 from samediff.ops.linalg.matrices import guarded, matrix_shape, offsets, square, triangle
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import is_number
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.factorisations import Lu
 from samediff.ops.primitives.lapack import SMALL
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import Concat, assume, broadcast, full, reshape, transpose
-from samediff.ops.primitives.reduction import swap_last
 from samediff.ops.primitives.solvers import LeastSquares, Solve, TriangularSolve
 
 if TYPE_CHECKING:
@@ -107,11 +107,14 @@ class Solvers(Namespace):
         return _system(lambda a, b: self._solve(a, b, bool(adjoint), bool(lower), bool(check)), square(matrix), rhs)
 
     @op("lstsq")
-    def lstsq(self, matrix: SDVariable, rhs: SDVariable, l2_reguralizer: float = 0.0, fast: bool = True) -> SDVariable:
+    def lstsq(
+        self, matrix: SDVariable, rhs: SDVariable, l2_reguralizer: float = 0.0, fast: bool = True, *, check: bool = True
+    ) -> SDVariable:
         """The X that minimises `|matrix @ X - rhs| ** 2 + l2_reguralizer * |X| ** 2`; of several, the shortest.
 
         The matrix is [..., m, n] and of any rank, `rhs` is as in `solve`, and X is [..., n, k]. Where the rank is
-        not full, the gradient is that along matrices of the same rank. `fast` changes nothing.
+        not full, the gradient is that along matrices of the same rank. `fast` changes nothing, and nor does
+        `check`, since no matrix is an error.
 
         >>> sd.linalg.lstsq([[1.0, 1.0]], [4.0]).eval()
         array([2., 2.])

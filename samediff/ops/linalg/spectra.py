@@ -9,11 +9,11 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import NotDefinedError
 from samediff.ops.along import ratio
 from samediff.ops.linalg.matrices import guarded, matrix_shape, offsets_of, split, square, symmetric
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, named, op
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.factorisations import Eig, Eigh, Svd
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import full
-from samediff.ops.primitives.reduction import swap_last
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -100,7 +100,7 @@ class Spectra(Namespace):
         """The singular values, descending: [..., m, n] gives [..., min(m, n)]. `svdFactors` gives U and V too.
 
         As in the original, with `computeUV` they are also results 1 and 2 of the op that makes the values.
-        `switchNum` changes nothing.
+        `switchNum` changes nothing. Equal values meet in a kink, whose effect second derivatives miss.
 
         >>> sd.linalg.svd([[0.0, 2.0], [3.0, 0.0]]).eval()
         array([3., 2.])
@@ -113,7 +113,8 @@ class Spectra(Namespace):
 
         [..., m, n] gives [..., k], [..., m, k] and [..., n, k], where k is min(m, n). With `fullUV`, U and V are
         completed to square matrices, and a gradient is right if the loss does not depend on which completion that
-        is. Between equal singular values, the gradient leaves out what would divide by their difference.
+        is. Where singular values are equal, U and V have no derivative: the gradient leaves out what would divide by
+        their difference, and is unreliable where they differ only by rounding.
 
         >>> s, u, v = sd.linalg.svdFactors([[1.0, 2.0], [3.0, 4.0]])
         >>> ((u * s) @ v.T).eval()
@@ -128,8 +129,8 @@ class Spectra(Namespace):
         """`[values, vectors]` of each symmetric matrix: [..., n] ascending, and [..., n, n] with one in each column.
 
         A matrix that is not symmetric raises `MatrixError`, or with `check=False` gives NaN. The op reads
-        `(input + input.T) / 2`, so its gradient is symmetric. Between equal eigenvalues, the gradient leaves out
-        what would divide by their difference.
+        `(input + input.T) / 2`, so its gradient is symmetric. Where eigenvalues are equal, the vectors have no
+        derivative and the values no second one, with the effects that `svdFactors` describes.
 
         >>> sd.linalg.eigh([[2.0, 1.0], [1.0, 2.0]])[0].eval()
         array([1., 3.])

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from samediff.core.errors import DataTypeError, ShapeError
 from samediff.ops.along import drop, total
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.loss.weighting import DEFAULT, LossReduce, paired, reduced
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, lift
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import CHAIN, LOG, cast
 from samediff.ops.primitives.indexed import checked_index
 from samediff.ops.primitives.movement import assume, broadcast, positions, reshape

@@ -11,8 +11,8 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, OutOfRangeError, ShapeError
 from samediff.core.shapes import Requirement, shape_text
 from samediff.core.sizes import Dim
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import EXP, LOG, MAX, STOP_GRADIENT, cast
 from samediff.ops.primitives.indexed import Check, Gather
 from samediff.ops.primitives.movement import assume, broadcast, full, full_like, positions, reshape

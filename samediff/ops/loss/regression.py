@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.sizes import maximum
 from samediff.ops.along import centered, count, total
 from samediff.ops.integers import Integers, one_axis
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.loss.weighting import DEFAULT, LossReduce, paired, reduced
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, is_flag
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import CHAIN, EXP, LOG
 
 if TYPE_CHECKING:

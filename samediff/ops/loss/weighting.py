@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from samediff.core.dtypes import DataType, float_type
 from samediff.core.enums import Choice
-from samediff.core.errors import ShapeError
+from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import common_size, shape_text
 from samediff.core.sizes import maximum, product
 from samediff.ops.along import ratio
-from samediff.ops.linalg.precision import working
 from samediff.ops.operands import Operand, common_type, lift
+from samediff.ops.precision import working
 from samediff.ops.primitives.elementwise import CHAIN, cast
 from samediff.ops.primitives.movement import assume, broadcast
 
@@ -46,6 +46,8 @@ def paired(labels: SDVariable, predictions: SDVariable) -> tuple[SDVariable, SDV
 
 def reduced(losses: SDVariable, weights: Operand | None, mode: LossReduce | str, dtype: DataType) -> SDVariable:
     """The losses weighted and reduced, in `dtype`."""
+    if isinstance(weights, (LossReduce, str)):
+        raise ArgumentError("the weights come before the reduction; give None for them, or write lossReduce=")
     return cast(_reduced(losses, weights, LossReduce.of(mode)), dtype)
 
 

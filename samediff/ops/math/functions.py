@@ -6,9 +6,9 @@ import math
 from typing import TYPE_CHECKING
 
 from samediff.ops.classes.scalar import LogX, Step
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, OpMethod, named, op
 from samediff.ops.operands import floating
+from samediff.ops.precision import like, working
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from numpy.polynomial import Polynomial
 
 from samediff.core.dtypes import DataType
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import CHAIN, LOG, LOG1P, RINT, SIN, TAN
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from samediff.ops.base.indexing import true_positions
 from samediff.ops.conditions import Condition
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.operands import common_type
+from samediff.ops.operands import common_type, magnitude
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Gather
 from samediff.ops.primitives.movement import Concat, full, positions
@@ -20,11 +20,6 @@ from samediff.ops.primitives.reduction import ArgReduce, reduce
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
-
-
-def _smallness(x: SDVariable) -> SDVariable:
-    """A value that falls as |x| grows. Unlike |x|, it cannot overflow."""
-    return -abs(x) if x.dataType().kind in "fi" else ~x
 
 
 def _matching(last: bool, x: SDVariable, condition: Condition, dimensions: tuple[Any, ...], keep: bool) -> SDVariable:
@@ -52,12 +47,12 @@ class Searching(Namespace):
         >>> sd.math.iamax([1, -5, 3], 0).eval()
         array(1)
         """
-        return self.sd.argmin(_smallness(x), *dimensions, keepDims=keepDims)
+        return self.sd.argmax(magnitude(x), *dimensions, keepDims=keepDims)
 
     @op("iamin")
     def iamin(self, x: SDVariable, *dimensions: Integers, keepDims: bool = False) -> SDVariable:
         """`argmin` of |x|: the position of the first element of least magnitude."""
-        return self.sd.argmax(_smallness(x), *dimensions, keepDims=keepDims)
+        return self.sd.argmin(magnitude(x), *dimensions, keepDims=keepDims)
 
     @op("first_index")
     def firstIndex(

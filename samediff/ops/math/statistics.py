@@ -10,9 +10,9 @@ from samediff.core.sizes import Size
 from samediff.core.variable import Variable
 from samediff.ops.along import average, centered, count, drop, ratio, reduction_axes
 from samediff.ops.integers import Integers, one_size
-from samediff.ops.linalg.precision import like, working
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, is_flag, lift, number_type
+from samediff.ops.precision import like, working
 from samediff.ops.primitives.elementwise import SQRT, cast
 from samediff.ops.primitives.indexed import Scatter, checked_index
 from samediff.ops.primitives.movement import assume, broadcast, full, full_like, reshape

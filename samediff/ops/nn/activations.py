@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import axes_of, replaced
 from samediff.ops.along import exponentials, total
+from samediff.ops.checks import fitted
 from samediff.ops.classes.scalar import LeakyReLU, RectifiedLinear, Relu6
 from samediff.ops.integers import Integers, integers_of, one_axis
 from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
-from samediff.ops.nn.operands import Precision, fitted, widened
 from samediff.ops.operands import floating
+from samediff.ops.precision import Precision, widened
 from samediff.ops.primitives.elementwise import ABS, CHAIN, ERFC, EXP, EXPM1, LOG, LOG1P, TANH
 from samediff.ops.primitives.movement import full_like, reshape
 
@@ -100,7 +101,7 @@ class Activations(Namespace):
         negative = full_like(x, 0) if x.dataType().kind in "ub" else self.relu(-x)
         return self.sd.concat(-1, self.relu(x), negative)
 
-    @op("sigmoid", gradient=lambda grad, y, x: [CHAIN(grad, y * (1 - y))])
+    @op("sigmoid", gradient=lambda grad, y, x: [CHAIN(grad, y * x.graph.owner.nn.sigmoid(-x))])
     def sigmoid(self, x: SDVariable) -> SDVariable:
         """1 / (1 + exp(-x)).
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, ShapeError
 from samediff.core.shapes import shape_text
+from samediff.ops.checks import fitted, sizes
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.nn.operands import Precision, fitted, sizes
 from samediff.ops.operands import Operand, common_type, lift
+from samediff.ops.precision import Precision
 from samediff.ops.primitives.elementwise import SQRT, STOP_GRADIENT
+from samediff.ops.primitives.matmul import swap_last
 from samediff.ops.primitives.movement import broadcast, full, positions, reshape, transpose
-from samediff.ops.primitives.reduction import swap_last
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable

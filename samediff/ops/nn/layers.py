@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import axis_of, replaced
+from samediff.ops.checks import fitted
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.nn.operands import fitted
 from samediff.ops.operands import Operand, floating, lift
 from samediff.ops.primitives.movement import reshape
 from samediff.ops.primitives.sources import Training
@@ -34,13 +34,13 @@ class Layers(Namespace):
         return input + reshape(fitted(bias, "the bias", (shape[axis],)), spread)
 
     @op("xw_plus_b")
-    def linear(self, input: SDVariable, weights: SDVariable, bias: SDVariable) -> SDVariable:
-        """input [..., in] @ weights [in, out] + bias [out].
+    def linear(self, input: SDVariable, weights: SDVariable, bias: Operand | None = None) -> SDVariable:
+        """input [..., in] @ weights [in, out] + bias [out], if there is one.
 
         >>> sd.nn.linear([[1.0, 2.0]], [[3.0], [4.0]], [0.5]).eval()
         array([[11.5]])
         """
-        return input @ weights + bias
+        return input @ weights if bias is None else input @ weights + bias
 
     @op("relu_layer")
     def reluLayer(self, input: SDVariable, weights: SDVariable, bias: SDVariable) -> SDVariable:

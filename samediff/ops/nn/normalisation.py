@@ -15,8 +15,8 @@ from samediff.core.variable import Variable
 from samediff.ops.along import Axes, average, centered, count, ratio, reduction_axes
 from samediff.ops.integers import Integers, integers_of, one_axis, one_integer
 from samediff.ops.namespace import Namespace, is_name, op
-from samediff.ops.nn.operands import Precision
 from samediff.ops.operands import Operand, common_type, is_flag, is_number
+from samediff.ops.precision import Precision
 from samediff.ops.primitives.elementwise import SQRT, STOP_GRADIENT, cast
 from samediff.ops.primitives.movement import full_like, reshape
 from samediff.ops.primitives.sources import Training

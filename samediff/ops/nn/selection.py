@@ -9,10 +9,10 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import ShapeError
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Dim, product
+from samediff.ops.base.sorting import take_along
 from samediff.ops.integers import Integers, one_size
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.primitives.elementwise import STOP_GRADIENT, cast
-from samediff.ops.primitives.indexed import Gather
 from samediff.ops.primitives.movement import Concat, narrow, positions, reshape
 from samediff.ops.primitives.reduction import ArgReduce, reduce
 from samediff.ops.primitives.selection import TopPositions
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 _BLOCK = 16  # elements; the least for which a native pass over blocks repays itself
-
-
-def _picked(x: SDVariable, places: SDVariable) -> SDVariable:
-    """`x[row, places[row, i]]` for each row and i."""
-    return Gather((0, 1))(x, positions(x.graph, places.getShape(), [0]), places)
 
 
 def _top_positions(x: SDVariable, k: Dim, ranked: bool) -> SDVariable:
@@ -43,7 +38,7 @@ def _top_positions(x: SDVariable, k: Dim, ranked: bool) -> SDVariable:
     places = reshape(blocks * width + positions(x.graph, (width,), [0]), (rows, k * width))
     if length % width:
         places = Concat(1)(places, positions(x.graph, (rows, length % width), [1]) + count * width)
-    return _picked(places, TopPositions(k, ranked)(_picked(x, places)))
+    return take_along(places, TopPositions(k, ranked)(take_along(x, places, 1)), 1)
 
 
 class Selection(Namespace):
@@ -69,4 +64,4 @@ class Selection(Namespace):
         rows = reshape(input, (product(leading), length))
         keys = STOP_GRADIENT(cast(rows, rows.dataType().working))
         places = _top_positions(keys, count, bool(sorted))
-        return [reshape(each, (*leading, count)) for each in (_picked(rows, places), cast(places, DataType.INT))]
+        return [reshape(each, (*leading, count)) for each in (take_along(rows, places, 1), cast(places, DataType.INT))]

@@ -113,6 +113,11 @@ def _count(x: Array, shift: Array) -> Any:
     return shift & (8 * x.dtype.itemsize - 1)
 
 
+def _sech2(x: Any) -> Any:
+    t = np.exp(-2 * np.abs(x))
+    return 4 * t / (1 + t * (t + 2))
+
+
 def _share(grad: SDVariable, wins: SDVariable, ties: SDVariable) -> SDVariable:
     return _where(wins, grad, _where(ties, grad * 0.5, 0))
 
@@ -168,7 +173,9 @@ EXP: Elementwise = _smooth("exp", np.exp, lambda x, y: y)
 EXPM1 = _smooth("expm1", np.expm1, lambda x, y: EXP(x))
 LOG: Elementwise = _smooth("log", np.log, lambda x, y: 1 / x)
 LOG1P = _smooth("log1p", np.log1p, lambda x, y: 1 / (1 + x))
-TANH = _smooth("tanh", np.tanh, lambda x, y: 1 - y * y)
+TANH: Elementwise = _smooth("tanh", np.tanh, lambda x, y: SECH2(x))
+# Far out, 1 - tanh(x) ** 2 would round to 0.
+SECH2: Elementwise = _smooth("sech2", _sech2, lambda x, y: TANH(x) * y * -2)
 SIN: Elementwise = _smooth("sin", np.sin, lambda x, y: COS(x))
 COS: Elementwise = _smooth("cos", np.cos, lambda x, y: -SIN(x))
 TAN = _smooth("tan", np.tan, lambda x, y: 1 + y * y)

@@ -49,6 +49,6 @@ def unit_uniform(graph: Graph, shape: Shape, dtype: DataType) -> SDVariable:
     if not dtype.is_float:
         raise DataTypeError(f"random numbers are floats, not {dtype}")
     key = fresh_key(graph)
-    digits = {DataType.DOUBLE: 53, DataType.FLOAT: 24}.get(dtype, 8)
+    digits = {DataType.DOUBLE: 53, DataType.FLOAT: 24, DataType.HALF: 11}.get(dtype, 8)
     bits = _shift(_hash(key, positions(graph, shape, range(len(shape)))), 64 - digits)
     return cast(cast(bits, DataType.LONG if digits > 31 else DataType.INT), dtype) * 2.0**-digits

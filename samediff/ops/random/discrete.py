@@ -9,10 +9,10 @@ from samediff.core.dtypes import DataType, DataTypeLike
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.ops.along import exponentials, require_elements
 from samediff.ops.integers import Integers, one_size
-from samediff.ops.linalg.precision import working
 from samediff.ops.math.gamma import stirling_rest
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand
+from samediff.ops.precision import working
 from samediff.ops.primitives.elementwise import EXP, FLOOR, LOG, LOG1P, SQRT, STOP_GRADIENT, cast
 from samediff.ops.primitives.indexed import Check
 from samediff.ops.primitives.movement import full, full_like, reshape

@@ -8,16 +8,10 @@ from typing import Any, TypeVar
 
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError
+from samediff.ops.checks import expected
 from samediff.ops.operands import Operand, is_number
 
 T = TypeVar("T")
-
-
-def expected(value: Any, kind: type[T]) -> T:
-    """`value`, which must be a `kind`."""
-    if not isinstance(value, kind):
-        raise ArgumentError(f"expected {kind.__name__}, not {type(value).__name__}")
-    return value
 
 
 def or_default(value: Any, kind: type[T]) -> T:

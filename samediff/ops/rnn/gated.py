@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from samediff.ops.checks import expected, sizes
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.nn.operands import Precision, sizes
 from samediff.ops.operands import Operand
+from samediff.ops.precision import Precision
 from samediff.ops.primitives.elementwise import TANH
-from samediff.ops.primitives.reduction import swap_last
-from samediff.ops.rnn.configs import GRUWeights, SRUWeights, expected
+from samediff.ops.primitives.matmul import swap_last
+from samediff.ops.rnn.configs import GRUWeights, SRUWeights
 from samediff.ops.rnn.sequences import blocks, in_layout, over_time, time_first
 
 if TYPE_CHECKING:

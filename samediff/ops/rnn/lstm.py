@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from samediff.core.errors import ArgumentError, DataTypeError
 from samediff.core.sizes import Dim
+from samediff.ops.checks import expected, sizes
 from samediff.ops.namespace import Namespace, op
-from samediff.ops.nn.operands import Precision, sizes
 from samediff.ops.operands import Operand, common_type, lift
+from samediff.ops.precision import Precision
 from samediff.ops.primitives.elementwise import TANH
 from samediff.ops.primitives.movement import narrow
 from samediff.ops.rnn.configs import (
@@ -22,7 +23,6 @@ from samediff.ops.rnn.configs import (
     LSTMLayerWeights,
     LSTMWeights,
     RnnDataFormat,
-    expected,
     or_default,
 )
 from samediff.ops.rnn.sequences import blocks, in_layout, over_time, running_steps, time_first

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, OutOfRangeError
 from samediff.core.sizes import Dim
-from samediff.ops.nn.operands import fitted, sizes
+from samediff.ops.checks import fitted, sizes
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Check
 from samediff.ops.primitives.movement import full_like, narrow, positions, reshape, transpose

@@ -279,7 +279,7 @@ ROWS = [
     Refusal("cnn.conv2d", (NCHW, WEIGHTS, floats(2), Conv2DConfig(kH=2, kW=2)), ShapeError, "bias has 2 elements"),
     Refusal("cnn.conv2d", (NCHW, WEIGHTS, Conv2DConfig(kH=2, kW=2, groups=2)), ShapeError, "divide into 2 groups"),
     Refusal("cnn.conv2d", (NCHW, WEIGHTS, Conv2DConfig(kH=2, kW=2, dH=3)), ShapeError, "less than the window"),
-    Refusal("cnn.conv2d", (NCHW, WEIGHTS, Conv3DConfig()), ArgumentError, "needs a Conv2DConfig"),
+    Refusal("cnn.conv2d", (NCHW, WEIGHTS, Conv3DConfig()), ArgumentError, "expected Conv2DConfig"),
     Refusal("cnn.depthWiseConv2d", (NCHW, WEIGHTS, Conv2DConfig(groups=2)), ArgumentError, "group already"),
     Refusal("cnn.deconv1d", (floats(1, 1, 2), floats(2, 1, 1), DeConv1DConfig(k=2, p=2)), ShapeError, "leaves -1"),
     Refusal("cnn.maxPooling2d", (NCHW, Pooling2DConfig(kH=2)), ArgumentError, "needs a kernel size"),

@@ -122,7 +122,7 @@ ROWS = [
     Refusal("loss.meanSquaredError", (COLUMN[:, 0], COLUMN), ShapeError, "one shape"),
     Refusal("loss.meanSquaredError", (MATRIX, COLUMN), ShapeError, "must be equal"),
     Refusal("loss.meanSquaredError", (MATRIX, OTHER, ROW), ShapeError, "weights"),
-    Refusal("loss.meanSquaredError", (MATRIX, OTHER, "SUM"), ArgumentError, "not 'SUM'"),
+    Refusal("loss.meanSquaredError", (MATRIX, OTHER, "SUM"), ArgumentError, "lossReduce="),
     Refusal("loss.meanSquaredError", (MATRIX, OTHER, None, "MEAN"), ArgumentError, "not a LossReduce"),
     Refusal("loss.sparseSoftmaxCrossEntropy", (MATRIX, ints(0, 4, 1)), OutOfRangeError, "index 4", late=True),
     Refusal("loss.sparseSoftmaxCrossEntropy", (MATRIX, ints(0, -1, 1)), OutOfRangeError, "index -1", late=True),

@@ -1,4 +1,4 @@
-"""The operands of a layer: one precision to compute in, and shapes that are checked under their names."""
+"""Formulas of several steps work in floats of at least 32 bits, and round once at the end."""
 
 from __future__ import annotations
 
@@ -6,31 +6,26 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import float_type
-from samediff.core.errors import ArgumentError, ShapeError
+from samediff.core.errors import ArgumentError
 from samediff.core.graph import Graph
-from samediff.core.shapes import shape_text
 from samediff.core.sizes import Dim, Shape
+from samediff.ops.checks import fitted
 from samediff.ops.operands import common_type, lift
 from samediff.ops.primitives.elementwise import cast
-from samediff.ops.primitives.movement import assume, full, reshape
+from samediff.ops.primitives.movement import full, reshape
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
-def sizes(x: SDVariable, what: str, *axes: str) -> Shape:
-    """The shape of `x`, which must have the axes named."""
-    if len(x.getShape()) != len(axes):
-        raise ShapeError(f"{what} must have shape [{', '.join(axes)}], not {shape_text(x.getShape())}")
-    return x.getShape()
+def working(x: SDVariable, *others: SDVariable) -> SDVariable:
+    """`x` as DOUBLE if it or one of `others` is that, else as FLOAT."""
+    return cast(x, float_type(common_type(x, *others)).working)
 
 
-def fitted(x: SDVariable, what: str, shape: Shape) -> SDVariable:
-    """`x`, which must have `shape`."""
-    try:
-        return assume(x, shape)
-    except ShapeError as error:
-        raise ShapeError(f"{what} has the wrong shape: {error}") from None
+def like(result: SDVariable, *inputs: SDVariable) -> SDVariable:
+    """A result in the float type of the inputs that it came from."""
+    return cast(result, float_type(common_type(*inputs)))
 
 
 class Precision:

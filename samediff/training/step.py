@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -25,15 +26,18 @@ if TYPE_CHECKING:
 
 
 class NonFiniteError(SameDiffError, FloatingPointError, ValueError):
-    """A loss or a gradient was infinite or NaN. The step changed nothing."""
+    """A loss, a gradient or a value to be stored was infinite or NaN. The step changed nothing."""
 
     def within(self, context: str) -> Self:
         # The op that happens to precede the check is not to blame.
         return self
 
 
+# New values of up to this many elements wait in cache for the check. Larger ones are checked without being stored,
+# and worked out again in place, which is as fast and takes no memory.
+_MOST_HELD = 1 << 14
 _FINITE = Check(
-    "the loss or a gradient is not finite at step {} (iteration {}, epoch {}), where the loss is {}; "
+    "the loss, a gradient or an updated value is not finite at step {} (iteration {}, epoch {}), where the loss is {}; "
     "the weights are those from before it. Check the data, lower the learning rate, or set clipNorm",
     NonFiniteError,
 )
@@ -50,6 +54,16 @@ class Problem(NamedTuple):
 def total(values: Sequence[SDVariable]) -> SDVariable:
     """The sum of one or more variables."""
     return functools.reduce(operator.add, values)
+
+
+def _peak(value: SDVariable) -> SDVariable:
+    """The largest magnitude, or NaN if there is one."""
+    return cast(value.sum() if 0 in value.getShape() else abs(value).max(), DataType.DOUBLE)
+
+
+def _peak_of_change(old: SDVariable, new: SDVariable) -> SDVariable:
+    """`_peak` of the elements that change. A mask of -inf that stays is no fault."""
+    return _peak(old.getSameDiff().where(new.eq(old), 0, new))
 
 
 class Step:
@@ -94,28 +108,34 @@ class Step:
         return losses
 
     def apply(self, losses: list[SDVariable], gradients: list[SDVariable], statistics: list[SDVariable]) -> None:
-        """Update the weights, their state, the running statistics and the counters."""
-        gradients = self._checked(total(losses), gradients)
+        """Update the weights, their state, the running statistics and the counters: all, if they stay finite."""
+        sd, weights, iteration = self._sd, list(self.problem.weights), self._counter("iteration")
+        running = dict(zip(self.problem.statistics, statistics, strict=True))
+        peaks = [_peak(each) for each in (total(losses), *gradients)]
         if not self._config.minimize:
             gradients = [-gradient for gradient in gradients]
         due, kept = None, dict["SDVariable", "SDVariable"]()
         if self._config.accumulationSteps > 1 or int(self._trainer.counters.pending):
             gradients, due, kept = self._accumulated(gradients)
-        for weight, gradient in zip(self.problem.weights, self._clipped(gradients), strict=True):
-            self._update(weight, gradient)
-        self.updates[self._counter("iteration")] = self._counter("iteration") + 1
+            peaks += [_peak(each) for each in gradients]
+        gradients, contexts = self._clipped(gradients), list(map(self._context, weights))
+        trials = list(map(self._updated, weights, gradients, contexts))
+        for weight, trial in zip(weights, trials, strict=True):
+            found = [_peak_of_change(old, new) if old is weight else _peak(new) for old, new in trial.items()]
+            peaks += found if due is None else [sd.where(due, each, 0) for each in found]
+        peaks += [_peak_of_change(old, new) for old, new in running.items()]
+        finite = functools.reduce(sd.math.max, peaks) < math.inf
+        details = (iteration + 1, iteration, self._counter("epoch"), total(losses))
+        for weight, gradient, context, trial in zip(weights, gradients, contexts, trials, strict=True):
+            if math.prod(map(int, weight.getShape())) <= _MOST_HELD:
+                self.updates |= {old: _FINITE(new, finite, *details) for old, new in trial.items()}
+            else:
+                self.updates |= self._updated(weight, _FINITE(gradient, finite, *details), context)
+        self.updates[iteration] = _FINITE(iteration, finite, *details) + 1
         if due is not None:
-            self.updates = {old: self._sd.where(due, new, old) for old, new in self.updates.items()}
-            self.changes = {weight: self._sd.where(due, change, 0) for weight, change in self.changes.items()}
-        self.updates |= kept | dict(zip(self.problem.statistics, statistics, strict=True))
-
-    def _checked(self, loss: SDVariable, gradients: list[SDVariable]) -> list[SDVariable]:
-        """The gradients, once they and the loss are known to be finite. So every update waits for that."""
-        sizes = [abs(each).max() for each in (loss, *gradients) if 0 not in each.getShape()]
-        finite = functools.reduce(self._sd.math.max, sizes) < math.inf
-        iteration = self._counter("iteration")
-        details = (iteration + 1, iteration, self._counter("epoch"), loss)
-        return [_FINITE(gradient, finite, *details) for gradient in gradients]
+            self.updates = {old: sd.where(due, new, old) for old, new in self.updates.items()}
+            self.changes = {weight: sd.where(due, change, 0) for weight, change in self.changes.items()}
+        self.updates |= kept | running
 
     def _accumulated(
         self, gradients: list[SDVariable]
@@ -157,14 +177,17 @@ class Step:
             lambda name, start: self._state(weight, f"{type(updater).__name__}/{name}", start),
         )
 
-    def _update(self, weight: SDVariable, gradient: SDVariable) -> None:
-        context, number = self._context(weight), self.problem.weights[weight]
+    def _updated(
+        self, weight: SDVariable, gradient: SDVariable, context: UpdateContext
+    ) -> dict[SDVariable, SDVariable]:
+        """The new values of a weight and its state."""
+        context, number = dataclasses.replace(context, written={}), self.problem.weights[weight]
         terms = self._config.getRegularization((None, *self._config.groups)[number])
         gradient = total([gradient, *(each.term(context.weight, context) for each in terms if not each.afterUpdater)])
         change = self._config.updaters()[number].update(gradient, context)
         change = total([change, *(each.term(context.weight, context) for each in terms if each.afterUpdater)])
         self.changes[weight] = change
-        self.updates |= {weight: cast(context.weight - change, weight.dataType()), **context.written}
+        return {weight: cast(context.weight - change, weight.dataType()), **context.written}
 
     def scores(self) -> dict[str, SDVariable]:
         """The penalty of each kind of regulariser, by its class's name."""

@@ -9,7 +9,9 @@ from samediff.core.errors import ArgumentError
 from samediff.core.variable import Variable
 from samediff.running import Running
 from samediff.training.evaluation.scoring import Task, score
-from samediff.training.settings import count
+from samediff.training.listeners import Listener, Operation, listeners_in
+from samediff.training.observers import Observers
+from samediff.training.rules import count
 
 
 class Evaluating(Running):
@@ -24,6 +26,7 @@ class Evaluating(Running):
         batchSize: int | None = None,
         mask: Any = None,
         labelIndex: Any = 0,
+        listeners: Any = (),
     ) -> Any:
         """Add the values of `output` on `data`, which is as for `fit`, to the evaluations, and return those.
 
@@ -33,12 +36,16 @@ class Evaluating(Running):
         `output` may be a dict from variable to evaluations. The result is then one by name, and `labels`, `mask`
         and `labelIndex` may be such dicts too. A call that fails adds nothing to any evaluation.
 
+        `listeners`, and those of the graph, hear of it as `Operation.EVALUATION`.
+
         >>> x = sd.placeHolder("x", DataType.FLOAT, "batch", 2)
         >>> sd.evaluate({"x": [[9, 1], [2, 8]], "y": [0, 0]}, x, Evaluation(), labels="y").accuracy()
         0.5
         """
         if evaluations and isinstance(evaluations[0], int):
             labelIndex, evaluations = evaluations[0], evaluations[1:]
+        if evaluations and isinstance(first := evaluations[0], list) and all(isinstance(x, Listener) for x in first):
+            listeners, evaluations = [*first, *listeners_in(listeners)], evaluations[1:]
         if labels is None and any(isinstance(each, (str, Variable)) for each in evaluations):
             raise ArgumentError("name the labels with the keyword labels=")
         several = isinstance(output, Mapping)
@@ -62,7 +69,10 @@ class Evaluating(Running):
                 its_labels = targets[index]
                 its_mask = masks[index] if its_mask is None and index < len(masks) else its_mask
             tasks.append(Task.of(self.graph, name, its_labels, its_mask, value))
-        score(self.sd, data, batchSize, mappings, tasks)
+        everyone = [*self.sd.getListeners(), *listeners_in(listeners)]
+        observers = Observers(self.sd, everyone, Operation.EVALUATION)
+        with observers.operation():
+            score(self.sd, data, batchSize, mappings, tasks, observers, observers.wanted(everyone))
         return wanted if several else next(iter(wanted.values()))
 
     evaluateMultiple = evaluate

@@ -10,22 +10,16 @@ from typing import Any
 from samediff.building import Building
 from samediff.core.dtypes import Array, as_array
 from samediff.core.enums import VariableType
-from samediff.core.errors import ArgumentError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.errors import ArgumentError, FormatError, GraphError, SameDiffError, UnknownNameError
 from samediff.core.names import checked_name
 from samediff.core.variable import flattened
 from samediff.runtime.feeds import Slot, read_sizes
-from samediff.training import progress as bars
 from samediff.training.config import TrainingConfig
-from samediff.training.data import is_arrays, source
 from samediff.training.history import History
-from samediff.training.listeners import Listener
-from samediff.training.loop import Loop
-from samediff.training.parallel import Team
-from samediff.training.settings import count, from_plain, instance, optional, several, to_plain
+from samediff.training.listeners import Listener, listeners_in
+from samediff.training.plain import from_plain, to_plain
 from samediff.training.trainer import Trainer
 from samediff.variable import SDVariable
-
-_listeners = several(instance(Listener))
 
 
 class Fitting(Building):
@@ -79,8 +73,8 @@ class Fitting(Building):
         return dict(self._trainers)
 
     def setListeners(self, *listeners: Any) -> None:
-        """Have these listeners, and no others, in every `fit`. They are neither saved nor copied."""
-        self._listeners = _listeners("a listener", list(flattened(listeners)))
+        """Have these listeners, and no others, in every `fit` and `evaluate`. They are neither saved nor copied."""
+        self._listeners = listeners_in(list(flattened(listeners)))
 
     def addListeners(self, *listeners: Any) -> None:
         """Add to the graph's listeners."""
@@ -107,32 +101,25 @@ class Fitting(Building):
         validationFrequency: int = 1,
         progress: bool | None = None,
         comm: Any = None,
-        _trainer: Trainer | None = None,
     ) -> History:
         """Train for `epochs` more epochs on a dict of arrays, or on an iterable of batches.
 
         Arrays are shuffled and cut by `batchSize`; with none, they are one batch. `validation` is data of either
-        kind. `progress` forces the bar on or off. With `comm`, an mpi4py communicator or True, its ranks share
-        each batch.
+        kind, scored after each epoch whose number is a multiple of `validationFrequency`, and after the last.
+        `progress` forces the bar on or off. With `comm`, an mpi4py communicator or True, its ranks share each batch.
         """
-        trainer = _trainer or self._main_trainer()
-        team = Team(comm, trainer) if comm not in (None, False) else None
-        team = team if team and team.size > 1 else None
-        with team.together() if team else contextlib.nullcontext():
-            epochs, steps = count(0)("epochs", epochs), optional(count())("stepsPerEpoch", stepsPerEpoch)
-            frequency = count()("validationFrequency", validationFrequency)
-            everyone = [*self._listeners, *_listeners("a listener", listeners)]
-            trainer.getTrainingConfig()
-            mappings, seed = trainer.mappings(), self.graph.randomness.seed if shuffle else None
-            batches, held_out = source(self.graph, data, batchSize, mappings, seed), None
-            if validation is not None:
-                held_out = source(self.graph, validation, batchSize if is_arrays(validation) else None, mappings)
-            if team:
-                team.require_same("data, epochs and steps", (batches.length, epochs, steps))
-            bar = (bars.watched() if progress is None else progress) and not (team and team.rank)
-            history = History(held_out is not None)
-            Loop(trainer, everyone, team, history).run(batches, epochs, steps, held_out, frequency, bar)
-        return history
+        return self._main_trainer().fit(
+            data,
+            epochs,
+            batchSize,
+            shuffle,
+            validation,
+            listeners,
+            stepsPerEpoch,
+            validationFrequency=validationFrequency,
+            progress=progress,
+            comm=comm,
+        )
 
     def calcRegularizationScore(self) -> float:
         """The sum of every regulariser's penalty on the weights that `fit` trains."""
@@ -185,27 +172,29 @@ class Fitting(Building):
             for trainer in filter(None, (self._trainer, *self._trainers.values())):
                 trainer.clear(named or None)
 
-    def _training_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _training_state(self, updater_state: bool = True) -> tuple[dict[str, Any], dict[str, Array]]:
         """All of training as data that JSON can hold, and the arrays that the data name."""
         arrays: dict[str, Array] = {}
         with self.graph.lock:
             schemes: dict[str, Any] = {}
             for variable, scheme in self._schemes.items():
                 # A model is whole without its schemes, so one that is not plain data does not stop the saving.
-                with contextlib.suppress(ArgumentError):
+                with contextlib.suppress(FormatError):
                     schemes |= {} if variable.removed else {variable.label: to_plain(scheme, arrays)}
-            main = self._trainer.saved(arrays) if self._trainer else None
-            trainers = {name: trainer.saved(arrays) for name, trainer in self._trainers.items()}
+            main = self._trainer.saved(arrays, updater_state) if self._trainer else None
+            trainers = {name: trainer.saved(arrays, updater_state) for name, trainer in self._trainers.items()}
         return {"schemes": schemes, "main": main, "trainers": trainers}, arrays
 
-    def _restore_training(self, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    def _restore_training(self, data: Mapping[str, Any], arrays: Mapping[str, Array], updater_state: bool) -> None:
         """The inverse of `_training_state`, on a graph that has its variables."""
         graph = self.graph
         for name, scheme in data["schemes"].items():
             with contextlib.suppress(SameDiffError):
                 self._schemes[graph.find(name)] = from_plain(scheme, arrays)
-        self._trainer = data["main"] and Trainer.loaded(graph, data["main"], arrays)
-        self._trainers = {name: Trainer.loaded(graph, each, arrays) for name, each in data["trainers"].items()}
+        self._trainer = data["main"] and Trainer.loaded(graph, data["main"], arrays, updater_state)
+        self._trainers = {
+            name: Trainer.loaded(graph, each, arrays, updater_state) for name, each in data["trainers"].items()
+        }
 
 
 def _stored(variable: SDVariable) -> Array:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
+import tempfile
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.core.errors import GraphError
+from samediff.core.files import file_errors
 from samediff.core.graph import Graph
 from samediff.training.history import Loss, LossCurve
-from samediff.training.listeners import At, Listener
-from samediff.training.settings import count, optional, positive
+from samediff.training.listeners import At, Listener, Operation
+from samediff.training.rules import count, optional, positive
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -60,6 +63,20 @@ class CheckpointListener(Listener):
             # Only then does each step have to stop for Python.
             vars(self)["iterationDone"] = self._iteration_done
 
+    def operationStart(self, sd: SameDiff, op: Operation) -> None:
+        if op is Operation.TRAINING:
+            # What would stop the first save is better known before the training that it is to keep.
+            sd._training_state()
+            self._make_directory()
+            with file_errors(self.directory):
+                tempfile.TemporaryFile(dir=self.directory).close()
+
+    def _make_directory(self) -> None:
+        with file_errors(self.directory):
+            if self.directory.is_file():
+                raise NotADirectoryError(errno.ENOTDIR, "checkpoints need a folder, and this is a file")
+            self.directory.mkdir(parents=True, exist_ok=True)
+
     def _iteration_done(self, sd: SameDiff, at: At, data: dict[Any, Any], loss: Loss) -> None:
         counted = self.saveEveryNIterations and (at.iteration() + 1) % self.saveEveryNIterations == 0
         timed = self.saveEverySeconds and time.monotonic() - self._saved >= self.saveEverySeconds
@@ -71,7 +88,7 @@ class CheckpointListener(Listener):
             self._save(sd, at)
 
     def _save(self, sd: SameDiff, at: At) -> None:
-        self.directory.mkdir(parents=True, exist_ok=True)
+        self._make_directory()
         earlier, counters = self.availableCheckpoints(), at.trainer.counters
         number = earlier[-1].checkpointNum + 1 if earlier else 0
         stem = f"checkpoint-{number}_epoch-{int(counters.epoch)}_iter-{int(counters.iteration)}"
@@ -101,4 +118,7 @@ class CheckpointListener(Listener):
 
     def loadLastCheckpoint(self) -> SameDiff:
         """The graph in the newest checkpoint."""
-        return self.loadCheckpoint(self.lastCheckpoint() or 0)
+        last = self.lastCheckpoint()
+        if last is None:
+            raise GraphError(f"{str(self.directory)!r} has no checkpoints with the prefix {self.fileNamePrefix!r}")
+        return self.loadCheckpoint(last)

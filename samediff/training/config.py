@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -11,8 +10,9 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError
 from samediff.core.variable import Variable
 from samediff.training.regularization import L1Regularization, L2Regularization, Regularization, WeightDecay
+from samediff.training.rules import count, instance, number, optional, positive, several
 from samediff.training.schedules import Schedule, scheduled
-from samediff.training.settings import Setting, count, instance, number, optional, positive, several
+from samediff.training.settings import Setting
 from samediff.training.state import Counters
 from samediff.training.updaters import Updater
 
@@ -45,6 +45,8 @@ def _watched(what: str, value: Any) -> tuple[Watched, ...]:
     def one(entry: Any) -> Watched:
         if isinstance(entry, Watched):
             return entry
+        if isinstance(entry, (tuple, list)) and len(entry) == 3 and isinstance(entry[2], (tuple, list)):
+            entry = (*entry[:2], *entry[2])
         if (
             not isinstance(entry, (tuple, list))
             or len(entry) < 3
@@ -100,6 +102,7 @@ class TrainingConfig(Setting):
     validationEvaluation: Any = ()
     initialLossDataType: Any = DataType.FLOAT  # the original's; it has no effect
 
+    transient: ClassVar = ("_counters",)
     rules: ClassVar = {
         "updater": instance(Updater),
         **dict.fromkeys(["l1", "l2"], scheduled(number(0))),
@@ -116,17 +119,11 @@ class TrainingConfig(Setting):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "minimize" and not isinstance(value, bool):
             self.lossVariables, value = value, True
-        if not name.startswith("_") and name not in _FIELDS and not hasattr(type(self), name):
-            raise ArgumentError(f"TrainingConfig has no field {name!r}")
         super().__setattr__(name, value)
         if name in ("l2", "weightDecay") and self.l2 and self.weightDecay and self.weightDecay.coefficient:
             other = "l2" if name == "weightDecay" else "weightDecay"
             warnings.warn(f"{name} replaces {other}; to have both, list them under regularization", stacklevel=3)
             setattr(self, other, 0.0 if other == "l2" else None)
-
-    def fields(self) -> dict[str, Any]:
-        # Evaluations only watch, and are not plain data.
-        return {name: value for name, value in super().fields().items() if not name.endswith("Evaluation")}
 
     def counters(self) -> Counters:
         """Those of the trainer that used this config last."""
@@ -187,6 +184,3 @@ class TrainingConfig(Setting):
         lists = [self.lossVariables, *self.mappings(), *(group.variables for group in self.groups)]
         lists += [each[:2] for each in (*self.trainEvaluation, *self.validationEvaluation)]
         return [name for names in lists for name in names if isinstance(name, str)]
-
-
-_FIELDS = {field.name for field in dataclasses.fields(TrainingConfig)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -11,8 +12,9 @@ import numpy as np
 from samediff.core.dtypes import Array, as_array
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.graph import Graph
+from samediff.core.sizes import symbol
 from samediff.training.config import MAPPINGS
-from samediff.training.settings import count
+from samediff.training.rules import count
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 Mappings: TypeAlias = Sequence[Sequence[Any]]  # the placeholders for features, labels, and the masks of each
 _GATHERED_BYTES = 1 << 18  # enough to spread the cost of a call, and still in cache when the steps read it
 _MOST_BATCHES = 256
+_BATCH = symbol("batch")
 
 
 class Chunk(NamedTuple):
@@ -41,6 +44,11 @@ def as_feed(batch: Any, mappings: Mappings = ()) -> dict[Any, Any]:
         )
     feed: dict[Any, Any] = {}
     for field, names, part in zip(MAPPINGS, mappings, batch, strict=False):
+        if part is not None and not names and field != MAPPINGS[1]:
+            # Labels may go unused, as an autoencoder's do.
+            raise ArgumentError(
+                f"item {MAPPINGS.index(field) + 1} of the batch has no placeholder; name one in {field}, or drop it"
+            )
         if part is None or not names:
             continue
         # For one placeholder, a list is its rows, unless it holds just one array.
@@ -52,9 +60,27 @@ def as_feed(batch: Any, mappings: Mappings = ()) -> dict[Any, Any]:
     return feed
 
 
-def rows_in(arrays: Iterable[Any]) -> int:
-    """The number of examples in a batch: the length of its first array that has one."""
-    return next((shape[0] for shape in map(np.shape, arrays) if shape), 1)
+def batch_axis(variable: SDVariable) -> int | None:
+    """The axis whose size is named "batch", if there is one."""
+    shape = variable.getShape()
+    return shape.index(_BATCH) if _BATCH in shape else None
+
+
+def rows_in(variables: Sequence[SDVariable], arrays: Sequence[Any]) -> int:
+    """The number of examples in a batch: the size named "batch", or else the length of its first array that has one."""
+    shapes = list(map(np.shape, arrays))
+    named = (shape[axis] for shape, axis in zip(shapes, map(batch_axis, variables), strict=True) if axis is not None)
+    return next(itertools.chain(named, (shape[0] for shape in shapes if shape)), 1)
+
+
+def checksum(arrays: Iterable[Any]) -> int:
+    """A number that tells batches apart."""
+    total = 0
+    for array in map(np.ascontiguousarray, arrays):
+        total = zlib.crc32(
+            repr(array.tolist()).encode() if array.dtype.hasobject else array.reshape(-1).view(np.uint8).data, total
+        )
+    return total
 
 
 class Source:
@@ -65,6 +91,14 @@ class Source:
     def chunks(self, epoch: int = 0, steps: int | None = None, skip: int = 0) -> Iterator[Chunk]:
         """The batches of an epoch of `steps` batches, or of one pass, without the first `skip`."""
         raise NotImplementedError
+
+    def first(self) -> dict[Any, Any]:
+        """The first batch, which is not used up."""
+        return next(iter(self))
+
+    def identity(self) -> str:
+        """Text that other data are unlikely to share, as far as can be told without reading them."""
+        return f"{self.length} batches"
 
     def __iter__(self) -> Iterator[dict[Any, Any]]:
         for keys, batches in self.chunks():
@@ -96,8 +130,26 @@ class Arrays(Source):
         self._together = min(max(_GATHERED_BYTES // max(row_bytes * self.batch_size, 1), 1), _MOST_BATCHES)
         if self.length == 1:
             self._arrays = list(map(_converted, self._arrays, self._variables))
-        elif self.rows % self.batch_size:
-            self._require_free_size()
+        else:
+            self._require_rows_first()
+            if self.rows % self.batch_size:
+                self._require_free_size()
+        self.reuse = False  # whether a chunk may be written over the one before
+        self._buffers: list[Array] = []
+        self._views: list[tuple[Array, ...]] = []
+
+    def identity(self) -> str:
+        ends = (array[[0, -1]] if array.ndim else array for array in self._arrays)
+        variables = self._variables
+        return f"{self.rows} rows, {sum(checksum([_converted(a, v)]) for a, v in zip(ends, variables, strict=True))}"
+
+    def _require_rows_first(self) -> None:
+        for variable in self._variables:
+            if batch_axis(variable):
+                raise ShapeError(
+                    f'batchSize cuts along the first axis, which is not the "batch" of {variable.describe()}; '
+                    "give an iterable of batches, or feed it batch first and transpose it in the graph"
+                )
 
     def _require_free_size(self) -> None:
         for variable in self._variables:
@@ -126,16 +178,35 @@ class Arrays(Source):
             position += taken
 
     def _cut(self, rows: slice | Array, batches: int) -> Iterable[Sequence[Array]]:
+        if self.reuse and not isinstance(rows, slice) and len(rows) == batches * self.batch_size and self._buffered():
+            for array, buffer in zip(self._arrays, self._buffers, strict=True):
+                # In its default mode, `take` would write to a copy first.
+                array.take(rows, 0, buffer[: len(rows)], "clip")
+            return self._views[:batches]
         columns: list[Iterable[Array]] = []
         for array, variable in zip(self._arrays, self._variables, strict=True):
             if not array.ndim:
                 columns.append(itertools.repeat(_converted(array, variable), batches))
                 continue
             # `take` is the faster, but would first copy the whole of an array that is not in C order.
-            plain = not isinstance(rows, slice) and array.flags.c_contiguous and array.flags.aligned
+            plain = not isinstance(rows, slice) and _in_order(array)
             part = _converted(array.take(rows, 0) if plain else array[rows], variable)  # type: ignore[arg-type]
             columns.append(part.reshape(batches, len(part) // batches, *part.shape[1:]))
         return zip(*columns, strict=False)
+
+    def _buffered(self) -> bool:
+        """Whether the arrays need no converting. If so, there is room for a chunk, with a view of each batch."""
+        pairs = zip(self._arrays, self._variables, strict=True)
+        if not self._buffers and all(a.ndim and a.dtype is v.dataType().numpy and _in_order(a) for a, v in pairs):
+            batches, size = min(self._together, self.length), self.batch_size
+            self._buffers = [np.empty((batches * size, *each.shape[1:]), each.dtype) for each in self._arrays]
+            columns = (each.reshape(batches, size, *each.shape[1:]) for each in self._buffers)
+            self._views = list(zip(*columns, strict=True))
+        return bool(self._buffers)
+
+
+def _in_order(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned
 
 
 def _unconverted(value: Any, variable: SDVariable) -> Array:
@@ -157,6 +228,7 @@ class Stream(Source):
         self._batches, self._mappings = batches, mappings
         self._endless = self._passes()
         self._started = False
+        self._begun: Iterator[Any] | None = None  # the pass that `first` has looked into
         try:
             self.length = len(batches)  # type: ignore[arg-type]
         except TypeError:
@@ -173,12 +245,19 @@ class Stream(Source):
                 + "; a generator can be read only once, so give a list, or an object whose __iter__ starts anew"
             )
 
+    def first(self) -> dict[Any, Any]:
+        rest = self._pass()
+        batch = next(rest)
+        self._begun = itertools.chain([batch], rest)
+        return as_feed(batch, self._mappings)
+
     def _passes(self) -> Iterator[Any]:
         while True:
             yield from self._pass()
 
     def chunks(self, epoch: int = 0, steps: int | None = None, skip: int = 0) -> Iterator[Chunk]:
-        for batch in self._pass() if steps is None else itertools.islice(self._endless, steps):
+        begun, self._begun = self._begun, None
+        for batch in (begun or self._pass()) if steps is None else itertools.islice(self._endless, steps):
             feed = as_feed(batch, self._mappings)
             yield Chunk(tuple(feed), [tuple(feed.values())])
 

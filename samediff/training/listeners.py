@@ -1,4 +1,4 @@
-"""What a listener is, and the ready-made ones that report and that stop early."""
+"""What a listener is, and the ready-made ones that report."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
-from samediff.core.errors import ArgumentError
+from samediff.core.errors import ArgumentError, GraphError
 from samediff.training.extras import imported
 from samediff.training.history import History, Loss, LossCurve
-from samediff.training.settings import count, number
+from samediff.training.rules import count, instance, number, several
+from samediff.training.state import Best
+from samediff.training.step import NonFiniteError
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -26,7 +28,6 @@ class Operation(Choice):
 
     TRAINING = auto()
     TRAINING_VALIDATION = auto()
-    INFERENCE = auto()
     EVALUATION = auto()
 
 
@@ -40,9 +41,25 @@ class ListenerResponse(Choice):
 class At:
     """Where training stands. It also leads to the `trainer` and to the `history` so far."""
 
-    def __init__(self, epoch: int, iteration: int, operation: Operation, trainer: Trainer, history: History) -> None:
-        self._epoch, self._iteration, self._operation = epoch, iteration, operation
-        self.trainer, self.history = trainer, history
+    def __init__(
+        self, epoch: int, iteration: int, operation: Operation, fitting: tuple[Trainer, History] | None = None
+    ) -> None:
+        self._epoch, self._iteration, self._operation, self._fitting = epoch, iteration, operation, fitting
+
+    def _in_fit(self) -> tuple[Trainer, History]:
+        if self._fitting is None:
+            raise GraphError("there is a trainer and a history only during fit")
+        return self._fitting
+
+    @property
+    def trainer(self) -> Trainer:
+        """The trainer whose `fit` this is."""
+        return self._in_fit()[0]
+
+    @property
+    def history(self) -> History:
+        """The history so far."""
+        return self._in_fit()[1]
 
     def epoch(self) -> int:
         """The epoch, from 0, across calls of `fit`."""
@@ -68,13 +85,9 @@ class ListenerVariables:
     """The variables, or their names, whose values a listener wants in `activationAvailable`."""
 
     def __init__(
-        self,
-        trainingVariables: Any = (),
-        validationVariables: Any = (),
-        inferenceVariables: Any = (),
-        evaluationVariables: Any = (),
+        self, trainingVariables: Any = (), validationVariables: Any = (), *, evaluationVariables: Any = ()
     ) -> None:
-        lists = (trainingVariables, validationVariables, inferenceVariables, evaluationVariables)
+        lists = (trainingVariables, validationVariables, evaluationVariables)
         self._lists = dict(zip(Operation, lists, strict=True))
 
     def requiredVariables(self, operation: Operation) -> Any:
@@ -83,7 +96,7 @@ class ListenerVariables:
 
 
 class Listener:
-    """Watches `fit`. Override what you need: a hook that is left alone costs nothing."""
+    """Watches `fit` and `evaluate`. Override what you need: a hook that is left alone costs nothing."""
 
     everyRank = False  # under MPI, whether it runs on every rank and not on rank 0 alone
 
@@ -96,7 +109,7 @@ class Listener:
         return None
 
     def operationStart(self, sd: SameDiff, op: Operation) -> None:
-        """Training or a validation begins."""
+        """Training, a validation or an evaluation begins."""
 
     def operationEnd(self, sd: SameDiff, op: Operation) -> None:
         """It has ended, even by an error."""
@@ -129,6 +142,12 @@ class Listener:
 
 
 BaseListener = Listener
+
+
+def listeners_in(values: Any) -> tuple[Listener, ...]:
+    """One listener or several, checked."""
+    found: tuple[Listener, ...] = several(instance(Listener))("a listener", values)
+    return found
 
 
 class ScoreListener(Listener):
@@ -167,9 +186,10 @@ def _say(line: str) -> None:
 
 
 class EarlyStoppingListener(Listener):
-    """Stops once `patience` epochs in a row have not beaten the best by `minDelta`, and restores the best weights.
+    """Stops once `patience` scores in a row have not beaten the best by `minDelta`, and restores the best weights.
 
     It follows the validation loss; or the training loss, if `fit` has no validation; or `metric(history)`.
+    Until `fit` finishes, the trainer holds what it has found. So that is saved, and a run that is resumed goes on.
     """
 
     everyRank = True
@@ -186,17 +206,35 @@ class EarlyStoppingListener(Listener):
             raise ArgumentError(f"metric is a function from the History to a number, not {metric!r}")
         self.patience, self.minDelta = count(0)("patience", patience), number(0)("minDelta", minDelta)
         self.metric, self.minimize, self.restoreBestWeights = metric, minimize, restoreBestWeights
-        self._start()
+        self._best = Best("", None, None, 0, {})
+        self._number, self._sign, self._judged = 0, 1, 0
 
-    def _start(self) -> None:
-        self.bestScore: float | None = None
-        self.bestEpoch: int | None = None
-        self._weights: dict[str, Array] = {}
-        self._waited = 0
+    @property
+    def bestScore(self) -> float | None:
+        """The best score so far."""
+        return self._best.score
 
-    def operationStart(self, sd: SameDiff, op: Operation) -> None:
-        if op is Operation.TRAINING:
-            self._start()
+    @property
+    def bestEpoch(self) -> int | None:
+        """The epoch that gave it."""
+        return self._best.epoch
+
+    def restoreBest(self, sd: SameDiff) -> None:
+        """Store the best weights, as a `fit` that finishes does. One that raises leaves those of its last step."""
+        sd.setWeights(self._best.weights, strict=False)
+
+    def _begin(self, trainer: Trainer, number: int, data: str) -> bool:
+        """Take up what an unfinished `fit` found on the same data. Returns whether patience has run out already."""
+        self._sign = 1 if (trainer.config.minimize if self.minimize is None else self.minimize) else -1
+        measure = getattr(self.metric, "__name__", type(self.metric).__name__) if self.metric else "loss"
+        subject = f"{'least' if self._sign > 0 else 'greatest'} {measure} on {data}"
+        found = trainer.bests.get(number)
+        self._best = found if found and found.subject == subject else Best(subject, None, None, 0, {})
+        self._number, self._judged = number, trainer.batches()
+        return self._exhausted()
+
+    def _exhausted(self) -> bool:
+        return self._best.waited >= max(self.patience, 1)
 
     def epochEnd(self, sd: SameDiff, at: At, lossCurve: LossCurve, ms: float) -> ListenerResponse | None:
         return None if at.history.validates else self._judge(sd, at, lossCurve)
@@ -205,20 +243,27 @@ class EarlyStoppingListener(Listener):
         return self._judge(sd, at, at.history.validationLossCurve())
 
     def _judge(self, sd: SameDiff, at: At, curve: LossCurve) -> ListenerResponse | None:
-        score = float(self.metric(at.history) if self.metric else curve.lastMeanLoss())
-        sign = 1 if (at.trainer.config.minimize if self.minimize is None else self.minimize) else -1
-        if sign * score < (math.inf if self.bestScore is None else sign * self.bestScore - self.minDelta):
-            self.bestScore, self.bestEpoch, self._waited = score, at.epoch(), 0
+        score, best = float(self.metric(at.history) if self.metric else curve.lastMeanLoss()), self._best
+        if self._sign * score < (math.inf if best.score is None else self._sign * best.score - self.minDelta):
             problem = at.trainer.problem()
-            self._weights = sd.getWeights(*problem.weights, *problem.statistics) if self.restoreBestWeights else {}
-            return None
-        self._waited += 1
-        return ListenerResponse.STOP if self._waited >= self.patience else None
+            weights = sd.getWeights(*problem.weights, *problem.statistics) if self.restoreBestWeights else {}
+            best = Best(best.subject, score, at.epoch(), 0, weights)
+        else:
+            best = best._replace(waited=best.waited + 1)
+        self._best = at.trainer.bests[self._number] = best
+        self._judged = at.trainer.batches()
+        return ListenerResponse.STOP if self._exhausted() else None
 
-    def operationEnd(self, sd: SameDiff, op: Operation) -> None:
-        if op is Operation.TRAINING:
-            sd.setWeights(self._weights, strict=False)
-            self._weights = {}
+    def _finish(self, sd: SameDiff, at: At) -> None:
+        """Restore the best weights, at the end of a `fit` that has raised nothing."""
+        if self._judged != at.trainer.batches() and not at.history.validates:
+            self._judge(sd, at, at.history.lossCurve())  # another listener has stopped it in mid-epoch
+        at.trainer.bests.pop(self._number, None)
+        if self._best.waited and self._best.score is None:
+            what = "the metric" if self.metric else "the validation loss"
+            raise NonFiniteError(f"early stopping has no best epoch, since {what} was never finite; check the data")
+        self.restoreBest(sd)
+        self._best = self._best._replace(weights={})
 
 
 class TensorBoardListener(Listener):

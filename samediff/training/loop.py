@@ -4,22 +4,83 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import Array
-from samediff.training.data import Arrays, Source, rows_in
+from samediff.core.errors import ArgumentError, SameDiffError
+from samediff.training.checkpoints import CheckpointListener
+from samediff.training.data import Arrays, Source, is_arrays, rows_in, source
 from samediff.training.history import History, Loss
-from samediff.training.listeners import At, Listener, Operation
-from samediff.training.observers import Observers
+from samediff.training.listeners import At, EarlyStoppingListener, Listener, Operation, listeners_in
+from samediff.training.observers import Observers, operands
 from samediff.training.parallel import Team
-from samediff.training.progress import Progress
+from samediff.training.progress import Progress, watched
+from samediff.training.rules import count, optional
+from samediff.training.state import Cut, Place
 from samediff.training.step import Step
-from samediff.training.trainer import Trainer
 
 if TYPE_CHECKING:
+    from samediff.runtime.plan import Plan
+    from samediff.training.trainer import Trainer
     from samediff.variable import SDVariable
+
+
+def fit(
+    trainer: Trainer,
+    data: Any,
+    epochs: int,
+    batch_size: int | None,
+    shuffle: bool,
+    validation: Any,
+    listeners: Any,
+    steps: int | None,
+    frequency: int,
+    progress: bool | None,
+    comm: Any,
+) -> History:
+    """Check the arguments of `SameDiff.fit`, and train."""
+    graph = trainer.graph
+    team = Team(comm, trainer) if comm not in (None, False) else None
+    team = team if team and team.size > 1 else None
+    with team.together() if team else nullcontext():
+        if getattr(epochs, "ndim", 0):
+            raise ArgumentError(
+                "the second argument of fit is the number of epochs, not an array; "
+                'give the data as one dict, as in fit({"x": features, "y": labels})'
+            )
+        epochs, steps = count(0)("epochs", epochs), optional(count())("stepsPerEpoch", steps)
+        frequency = count()("validationFrequency", frequency)
+        everyone = [*graph.owner.getListeners(), *listeners_in(listeners)]
+        trainer.getTrainingConfig()
+        mappings = trainer.mappings()
+        batches = source(graph, data, batch_size, mappings, graph.randomness.seed if shuffle else None)
+        held_out = None
+        if validation is not None:
+            with _validating():
+                held_out = source(graph, validation, batch_size if is_arrays(validation) else None, mappings)
+        if team:
+            team.meet("epochs and steps", (batches.length, epochs, steps, frequency, held_out is None))
+        loop = Loop(trainer, everyone, team, held_out)
+        if epochs and validation is not data:
+            loop.try_validation()
+        loop.run(
+            batches,
+            epochs,
+            steps,
+            frequency,
+            (watched() if progress is None else progress) and not (team and team.rank),
+        )
+    return loop.history
+
+
+@contextmanager
+def _validating() -> Iterator[None]:
+    try:
+        yield
+    except SameDiffError as error:
+        raise error.within("in the validation data") from error.__cause__
 
 
 def _milliseconds(since: float) -> float:
@@ -29,52 +90,80 @@ def _milliseconds(since: float) -> float:
 class Loop:
     """One call of `fit`."""
 
-    def __init__(self, trainer: Trainer, listeners: Sequence[Listener], team: Team | None, history: History) -> None:
-        self._trainer, self._team, self._history = trainer, team, history
-        self._listeners = [each for each in listeners if each.everyRank or not (team and team.rank)]
-        self._training = Observers(trainer, self._listeners, Operation.TRAINING, trainer.config.trainEvaluation)
+    def __init__(
+        self, trainer: Trainer, listeners: Sequence[Listener], team: Team | None, validation: Source | None
+    ) -> None:
+        self._trainer, self._team, self._validation = trainer, team, validation
+        self.history = History(validation is not None)
+        here = (each for each in listeners if each.everyRank or not (team and team.rank))
+        # A checkpoint is to hold what the other listeners have just done.
+        self._listeners = sorted(here, key=lambda each: isinstance(each, CheckpointListener))
+        self._training = self._observers(Operation.TRAINING)
         # The ranks must agree on what a step gives and on when they talk, whoever is listening.
         self._wanted, self._changes = self._training.wanted(listeners), Observers.overridden(listeners, "preUpdate")
         self._may_stop = bool(Observers.overridden(listeners, "iterationDone"))
         self._bar: Progress | None = None
         self._stopped = False
+        self._cut = False  # whether batches are rows of arrays, as opposed to the user's own
         self._fetching = 0.0  # when the wait for the next batch began
 
-    def run(
-        self, data: Source, epochs: int, steps: int | None, validation: Source | None, frequency: int, bar: bool
-    ) -> None:
+    def _observers(self, operation: Operation) -> Observers:
+        trainer, config = self._trainer, self._trainer.config
+        entries = config.trainEvaluation if operation is Operation.TRAINING else config.validationEvaluation
+        return Observers(trainer.graph.owner, self._listeners, operation, [operands(trainer, x) for x in entries])
+
+    def run(self, data: Source, epochs: int, steps: int | None, frequency: int, bar: bool) -> None:
         """Train, and fill in the history."""
-        start = time.perf_counter()
+        trainer, start = self._trainer, time.perf_counter()
+        self._cut = isinstance(data, Arrays) and data.length > 1
+        stoppers = [each for each in self._listeners if isinstance(each, EarlyStoppingListener)]
         with ExitStack() as stack:
             stack.enter_context(self._training.operation())
             if bar and epochs:
                 self._bar = Progress(epochs, steps or data.length)
                 stack.callback(self._bar.close)
-            for number in range(epochs):
-                epoch = int(self._trainer.counters.epoch)
-                if self._epoch(data, steps, number) and validation and epoch % frequency == 0:
-                    self._validate(validation, epoch)
-                self._history.milliseconds = round(_milliseconds(start))
+            for number, stopper in enumerate(stoppers):
+                self._stopped |= stopper._begin(trainer, number, (self._validation or data).identity())
+            # An interrupted call may have left an epoch to count, or to validate.
+            first, epoch = int(trainer.settle()), int(trainer.counters.epoch) - 1
+            if trainer.unvalidated == epoch:
+                self._validate(epoch)
+            for number in range(first, epochs):
                 if self._agree():
                     break
+                epoch = int(trainer.counters.epoch)
+                due = epoch % frequency == 0 or number == epochs - 1
+                trainer.unvalidated = epoch if due and self._validation else None
+                self._epoch(data, steps, number)
+                if self._agree() or due:
+                    self._validate(epoch)
+                self.history.milliseconds = round(_milliseconds(start))
+            for stopper in stoppers:
+                stopper._finish(trainer.graph.owner, self._at(epoch))
+            trainer.bests = {}
+        self._agree()
 
     def _at(self, epoch: int, operation: Operation = Operation.TRAINING) -> At:
-        return At(epoch, int(self._trainer.counters.iteration), operation, self._trainer, self._history)
+        return At(epoch, int(self._trainer.counters.iteration), operation, (self._trainer, self.history))
 
     def _agree(self) -> bool:
         """Whether to stop, as all ranks then know."""
-        self._stopped = self._team.any(self._stopped) if self._team else self._stopped
+        if self._team:
+            self._stopped = self._team.meet("number of batches", None, self._stopped)
         return self._stopped
 
     @contextmanager
     def _resuming(self, data: Source, steps: int | None) -> Iterator[int]:
         """Gives the number of batches of this epoch that an interrupted call has trained on, and notes the place."""
-        trainer, skip = self._trainer, 0
+        trainer, place = self._trainer, self._trainer.place
+        epoch, done, skip = int(trainer.counters.epoch), trainer.batches(), 0
         if isinstance(data, Arrays):
-            cut = [int(trainer.counters.epoch), data.rows, data.batch_size, steps or data.length]
-            if trainer.place and trainer.place[:-1] == cut and 0 <= trainer.batches() - trainer.place[-1] < cut[-1]:
-                skip = trainer.batches() - trainer.place[-1]
-            trainer.place = [*cut, trainer.batches() - skip]
+            cut = Cut(data.rows, data.batch_size, steps or data.length)
+            if place and (place.epoch, place.cut) == (epoch, cut) and 0 <= done - place.start < cut.steps:
+                skip = done - place.start
+            trainer.place = Place(epoch, cut, done - skip)
+        else:
+            trainer.place = None
         try:
             yield skip
         except Exception:
@@ -83,8 +172,8 @@ class Loop:
         finally:
             trainer.settle()
 
-    def _epoch(self, data: Source, steps: int | None, number: int) -> bool:
-        """Train for one epoch. Returns whether that was completed."""
+    def _epoch(self, data: Source, steps: int | None, number: int) -> None:
+        """Train for one epoch, or until a listener says to stop."""
         trainer, observers, start = self._trainer, self._training, time.perf_counter()
         with self._resuming(data, steps) as skip:
             epoch = int(trainer.counters.epoch)
@@ -94,13 +183,16 @@ class Loop:
             names = [loss.label for loss in trainer.problem().losses]
             totals, count = [0.0] * len(names), 0
             plain = len(names) == 1 and not (self._team or observers.each_step)
+            if isinstance(data, Arrays):
+                data.reuse = plain  # no listener can keep a batch
             self._fetching = start
             for keys, batches in data.chunks(epoch, steps, skip):
                 before = count
                 if plain:
-                    plan, total = trainer.step(keys), totals[0]
+                    # Calling the method spares a look-up for each step.
+                    step, total = trainer.step(keys).__call__, totals[0]
                     for batch in batches:
-                        total += float(plan(batch)[0])
+                        total += float(step(batch)[0])
                         count += 1
                     totals[0] = total
                 else:
@@ -111,15 +203,14 @@ class Loop:
                     self._bar.advance(count - before, number, sum(totals) / count)
                 if self._stopped:
                     break
-        self._history.lossCurve().add(epoch, Loss(names, [total / count for total in totals]))
-        self._history.training.append(observers.record())
+        self.history.lossCurve().add(epoch, Loss(names, [total / count for total in totals]))
+        self.history.training.append(observers.record())
         if self._stopped:
-            return False
+            return
         trainer.counters.epoch.set(epoch + 1)
         trainer.place = None
         if self._listeners:
-            self._stopped = observers.tell("epochEnd", self._at(epoch), self._history.lossCurve(), _milliseconds(start))
-        return True
+            self._stopped = observers.tell("epochEnd", self._at(epoch), self.history.lossCurve(), _milliseconds(start))
 
     def _observed(
         self, keys: tuple[Any, ...], batches: Iterable[Sequence[Any]], epoch: int, names: list[str]
@@ -149,32 +240,62 @@ class Loop:
         """The losses, the wanted values, and the changes if a listener takes those."""
         wanted, changes = self._wanted, bool(self._changes)
         if self._team:
-            return self._team.step(keys, wanted, changes, batch)
+            return self._team.step(keys, wanted, changes, batch, self._cut)
         if not wanted and not changes:
             return self._trainer.step(keys)(batch)
         return self._trainer.plan(("step", wanted, changes), keys, functools.partial(_showing, wanted, changes))(batch)
 
-    def _validate(self, data: Source, epoch: int) -> None:
-        trainer, start, operation = self._trainer, time.perf_counter(), Operation.TRAINING_VALIDATION
-        observers = Observers(trainer, self._listeners, operation, trainer.config.validationEvaluation)
-        at, wanted = self._at(epoch, operation), observers.wanted(self._listeners)
-        names = [loss.label for loss in trainer.problem().losses]
+    def _validation_plan(self, keys: tuple[Any, ...], wanted: tuple[SDVariable, ...]) -> Plan:
+        return self._trainer.plan(("validation", wanted), keys, lambda step: [*step.losses(), *wanted], False)
+
+    def _aside(self, work: Callable[[], Any]) -> Any:
+        """Do what must not move training's random stream, since a resumed run need not do it at the same place."""
+        randomness = self._trainer.graph.randomness
+        seed, key = randomness.seed, randomness.key.copy()
+        try:
+            return work()
+        finally:
+            # No call comes before the assignment, so Ctrl-C cannot.
+            if randomness.seed == seed:
+                randomness.key = key
+
+    def try_validation(self) -> None:
+        """Raise now what the first batch of the validation data would raise after an epoch."""
+        if self._validation:
+            self._trainer.problem()
+            wanted = self._observers(Operation.TRAINING_VALIDATION).wanted(self._listeners)
+            with _validating():
+                feed = self._validation.first()
+                self._aside(lambda: self._validation_plan(tuple(feed), wanted)(feed.values()))
+
+    def _validate(self, epoch: int) -> None:
+        if self._validation:
+            start, at = time.perf_counter(), self._at(epoch, Operation.TRAINING_VALIDATION)
+            self._aside(functools.partial(self._score, self._validation, at))
+            self._trainer.unvalidated = None
+            # As in the original, it is the listeners of training that hear the outcome.
+            self._stopped |= self._aside(lambda: self._training.tell("validationDone", at, _milliseconds(start)))
+
+    def _score(self, data: Source, at: At) -> None:
+        trainer, observers = self._trainer, self._observers(at.operation())
+        names, wanted = [loss.label for loss in trainer.problem().losses], observers.wanted(self._listeners)
         totals, rows = [0.0] * len(names), 0
-        with observers.operation():
+        with observers.operation(), _validating():
             observers.begin()
             for keys, batches in data.chunks():
-                plan = trainer.plan(("validation", wanted), keys, lambda step: [*step.losses(), *wanted], False)
+                plan, fed = self._validation_plan(keys, wanted), list(map(trainer.graph.find, keys))
                 for batch in batches:
-                    results, count = plan(batch), rows_in(batch)
-                    totals = [total + count * float(loss) for total, loss in zip(totals, results, strict=False)]
-                    rows += count
+                    results, size = plan(batch), rows_in(fed, batch)
+                    totals = [total + size * float(loss) for total, loss in zip(totals, results, strict=False)]
+                    rows += size
                     if wanted:
                         values = dict(zip(wanted, results[len(names) :], strict=True))
                         observers.show(at, dict(zip(keys, batch, strict=True)), values)
-        self._history.validationLossCurve().add(epoch, Loss(names, [total / rows for total in totals]))
-        self._history.validation.append(observers.record())
-        # As in the original, it is the listeners of training that hear the outcome.
-        self._stopped |= self._training.tell("validationDone", at, _milliseconds(start))
+        means = [total / rows for total in totals]
+        self.history.validationLossCurve().add(
+            at.epoch(), Loss(names, self._team.same_loss(means) if self._team else means)
+        )
+        self.history.validation.append(observers.record())
 
 
 def _showing(wanted: tuple[SDVariable, ...], changes: bool, step: Step) -> list[SDVariable]:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError
 from samediff.training.config import Watched
 from samediff.training.history import EvaluationRecord
 from samediff.training.listeners import At, Listener, ListenerResponse, Operation
-from samediff.training.trainer import Trainer
 
 if TYPE_CHECKING:
+    from samediff.samediff import SameDiff
+    from samediff.training.trainer import Trainer
     from samediff.variable import SDVariable
 
 _STEP_HOOKS = ("iterationStart", "preUpdate", "iterationDone")
@@ -21,16 +22,29 @@ _HOOKS = (*_STEP_HOOKS, "epochStart", "epochEnd", "validationDone")
 _ANSWERS = (ListenerResponse, str)
 
 
+Operands: TypeAlias = tuple[list["SDVariable"], tuple[Any, ...]]  # labels, output and any mask, with the evaluations
+
+
+def operands(trainer: Trainer, watched: Watched) -> Operands:
+    """The variables that an entry of the config means."""
+    find, (_, labels, _, masks) = trainer.find, trainer.mappings()
+    if isinstance(watched.labels, str):
+        return [find(watched.labels), find(watched.output)], watched.evaluations
+    index = watched.labels
+    if index >= len(labels):
+        raise ArgumentError(f"dataSetLabelMapping has no label {index}; name the placeholder instead")
+    return [labels[index], find(watched.output), *masks[index : index + 1]], watched.evaluations
+
+
 class Observers:
     """Knows which hooks are in use, so that the loop can leave out the work for the others."""
 
     def __init__(
-        self, trainer: Trainer, listeners: Sequence[Listener], operation: Operation, watched: Sequence[Watched]
+        self, sd: SameDiff, listeners: Sequence[Listener], operation: Operation, watched: Sequence[Operands] = ()
     ) -> None:
-        self._trainer, self._sd, self._operation = trainer, trainer.graph.owner, operation
+        self._sd, self._operation, self._watched = sd, operation, watched
         self._listeners = [listener for listener in listeners if listener.isActive(operation)]
         self._required = [(listener, self._required_by(listener)) for listener in self._listeners]
-        self._watched = [(self._operands(each), each.evaluations) for each in watched]
         self._evaluations: list[list[Any]] = []
         self.hooks = {name: self.overridden(self._listeners, name) for name in _HOOKS}
         self.each_step = any(self.hooks[name] for name in _STEP_HOOKS) or bool(self.wanted(listeners))
@@ -44,15 +58,6 @@ class Observers:
     def _required_by(self, listener: Listener) -> list[SDVariable]:
         required = listener.requiredVariables(self._sd) if listener.isActive(self._operation) else None
         return self._sd.graph.find_all([required.requiredVariables(self._operation)]) if required else []
-
-    def _operands(self, watched: Watched) -> list[SDVariable]:
-        """The labels, the output, and the labels' mask if there is one."""
-        find, (_, labels, _, masks) = self._trainer.find, self._trainer.mappings()
-        if isinstance(watched.labels, str):
-            return [find(watched.labels), find(watched.output)]
-        if watched.labels >= len(labels):
-            raise ArgumentError(f"dataSetLabelMapping has no label {watched.labels}; name the placeholder instead")
-        return [labels[watched.labels], find(watched.output), *masks[watched.labels : watched.labels + 1]]
 
     def wanted(self, listeners: Sequence[Listener]) -> tuple[SDVariable, ...]:
         """The variables whose values those listeners and the evaluations need from each batch."""

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 import sys
+import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from samediff.core.dtypes import Array, DataType, promote_types
+from samediff.core.dtypes import Array, DataType, as_array, promote_types
 from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.sizes import Dim
 from samediff.core.variable import Cell
 from samediff.ops.primitives.elementwise import cast
-from samediff.training.data import rows_in
+from samediff.runtime.feeds import Slot, read_sizes
+from samediff.training import shares
+from samediff.training.data import checksum
+from samediff.training.exits import exit_notice
 from samediff.training.extras import imported
+from samediff.training.schedules import Schedule
+from samediff.training.settings import REVISION
 from samediff.training.state import unlisted
 from samediff.training.step import NonFiniteError, Problem, Step
 from samediff.training.updaters import update_type
@@ -29,6 +35,7 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 _RANK_STRIDE = 1 << 48  # between the ranks' places in the random stream, so that their dropout masks differ
+_ROLL_CALL = 0.5  # seconds between looks for a rank that has exited
 
 
 class Team:
@@ -40,11 +47,13 @@ class Team:
         if not isinstance(self._comm, self._mpi.Intracomm):
             raise ArgumentError(f"comm is an mpi4py communicator, or True for COMM_WORLD; not {comm!r}")
         self.rank, self.size, self._trainer = self._comm.Get_rank(), self._comm.Get_size(), trainer
+        self._revision, self._outline = REVISION[0], trainer.outline()
 
     @contextmanager
     def together(self) -> Iterator[None]:
         """Start from rank 0's weights, state and seed. An error ends the job, since the others would wait for ever."""
         try:
+            self._assemble()
             self._copy_root()
             yield
         except NonFiniteError:
@@ -56,6 +65,19 @@ class Team:
             self._comm.Abort(1)
             raise
 
+    def _assemble(self) -> None:
+        """Wait for every rank to reach `fit`, unless one has exited and never will."""
+        mpi, request, since = self._mpi, self._comm.Ibarrier(), time.monotonic()
+        ranks = self._comm.Get_group().Translate_ranks(range(self.size), mpi.COMM_WORLD.Get_group())
+        while not request.Test():
+            time.sleep(1e-4)
+            if time.monotonic() - since > _ROLL_CALL:
+                for rank in ranks:
+                    with suppress(mpi.Exception):
+                        mpi.Lookup_name(exit_notice(rank))
+                        raise GraphError(f"rank {rank} has exited without calling fit, where the others wait for it")
+                since = time.monotonic()
+
     def _copy_root(self) -> None:
         trainer, arrays = self._trainer, dict[str, Array]()
         sd, randomness = trainer.graph.owner, trainer.graph.randomness
@@ -66,34 +88,78 @@ class Team:
             vars(randomness).update(random_state)
             trainer.restore(state, arrays)
 
-    def any(self, flag: bool) -> bool:
-        """Whether any rank says so."""
-        return bool(self._comm.allreduce(flag, self._mpi.LOR))
+    def meet(self, what: str, value: Any, stop: bool = False) -> bool:
+        """Raise unless all ranks are at the same point with the same value. Returns whether any says to stop.
+
+        Each takes rank 0's learning rates and place in the random stream, which its listeners may have changed.
+        """
+        trainer, changed = self._trainer, False
+        if self._revision != REVISION[0]:
+            outline = trainer.outline()
+            changed, self._outline = outline != self._outline, outline
+        updaters, randomness = trainer.config.updaters(), trainer.graph.randomness
+        rates = [None if isinstance(each.rate(), Schedule) else each.rate() for each in updaters]
+        points, changes, stops, states = zip(
+            *self._comm.allgather(((what, value), changed, stop, (rates, randomness.calls))), strict=True
+        )
+        if len(set(points)) > 1:
+            raise GraphError(
+                f"the ranks differ in their {what if len(dict(points)) == 1 else 'number of batches'}. Every rank must "
+                "give fit the same data in the same order, and takes its own share; seed any shuffling alike"
+            )
+        if len(set(changes)) > 1:
+            raise GraphError(
+                "the config has changed on some ranks only; a listener that changes it needs everyRank = True"
+            )
+        theirs, randomness.calls = states[0]
+        for updater, rate, wanted in zip(updaters, rates, theirs, strict=True):
+            if rate != wanted:
+                updater.setLearningRate(wanted)
+        self._revision = REVISION[0]
+        return any(stops)
+
+    def same_loss(self, losses: list[float]) -> list[float]:
+        """Rank 0's validation losses, so that all ranks judge alike. The others' may differ only by rounding."""
+        self.meet("validation", None)
+        first, *others = self._comm.allgather(losses)
+        if not all(np.allclose(first, each, rtol=1e-3, atol=1e-6, equal_nan=True) for each in others):
+            raise GraphError("the ranks differ in their validation loss; each must give fit all of the validation data")
+        return list(first)
 
     def step(
-        self, keys: tuple[Any, ...], wanted: tuple[SDVariable, ...], changes: bool, batch: Sequence[Any]
+        self, keys: tuple[Any, ...], wanted: tuple[SDVariable, ...], changes: bool, batch: Sequence[Any], cut: bool
     ) -> list[Array]:
         """One step. Returns the losses of the whole batch, then `wanted`, then the changes if asked for."""
-        trainer, rows = self._trainer, rows_in(batch)
-        start, stop = (rows * rank // self.size for rank in (self.rank, self.rank + 1))
+        trainer, fed = self._trainer, list(map(self._trainer.graph.find, keys))
+        arrays = [as_array(x, f"the data for {v.label!r}", v.dataType()) for x, v in zip(batch, fed, strict=True)]
+        self.meet("batches", checksum(arrays))
+        problem, axes = trainer.problem(), shares.axes_to_cut(fed, cut)
+        read_sizes([Slot(each, each.descriptor) for each in fed], [array.shape for array in arrays])
+        rows = shares.rows_to_share(arrays, axes) or self.size
+        start, stop = shares.bounds(rows, self.rank, self.size, problem)
         # A rank with no rows runs one all the same, at no weight, to keep its place in the random stream.
         part = slice(start, max(stop, start + 1))
-        shard = [np.asarray(array)[part] if np.shape(array)[:1] == (rows,) else array for array in batch]
-        backward = trainer.plan(("backward", wanted), keys, lambda step: [_packed(step), *wanted])
+        shard = [
+            x if axis is None else x[(slice(None),) * axis + (part,)] for x, axis in zip(arrays, axes, strict=True)
+        ]
+        backward = trainer.plan(("backward", wanted), keys, functools.partial(_backward, wanted))
         apply = trainer.prepared(("apply", changes), functools.partial(self._applying, changes))
         trainer.graph.randomness.calls += self.rank * _RANK_STRIDE
         try:
             packed, *values = backward(shard)
         finally:
             trainer.graph.randomness.calls -= self.rank * _RANK_STRIDE
-        packed *= (stop - start) / rows
+        if stop > start:
+            packed *= (stop - start) / rows
+        else:
+            packed.fill(0)
         self._comm.Allreduce(self._mpi.IN_PLACE, packed)
-        # A listener on rank 0 may have changed a rate.
-        self._comm.Bcast(trainer.rates.array)
-        if wanted:
-            shares = self._comm.allgather(values if stop > start else None)
-            values = list(map(_joined, wanted, zip(*filter(None, shares), strict=True)))
-        results, losses = apply([packed]), len(trainer.problem().losses)
+        if values:
+            everyone = list(filter(None, self._comm.allgather(values if stop > start else None)))
+            sizes = {each.getShape()[axis] for each, axis in zip(fed, axes, strict=True) if axis is not None}
+            values = [_joined(each, sizes, [theirs[n] for theirs in everyone]) for n, each in enumerate(wanted)]
+            _pool_variances(packed, problem, [theirs[len(wanted) :] for theirs in everyone])
+        results, losses = apply([packed]), len(problem.losses)
         return [*results[:losses], *values, *results[losses:]]
 
     def _applying(self, changes: bool, problem: Problem) -> Plan:
@@ -115,11 +181,6 @@ class Team:
 
         return Step(self._trainer, problem).plan([packed], build)
 
-    def require_same(self, what: str, value: Any) -> None:
-        """Raise unless every rank has the same value."""
-        if self._comm.bcast(value) != value:
-            raise GraphError(f"every rank must give fit the same {what}; each takes its own share of every batch")
-
 
 def _packed_type(problem: Problem) -> DataType:
     return functools.reduce(promote_types, (each.dataType() for each in problem.weights), DataType.FLOAT)
@@ -131,20 +192,27 @@ def _packed(step: Step) -> SDVariable:
     return parts[0].getSameDiff().concat(0, *(cast(part, _packed_type(step.problem)).reshape(-1) for part in parts))
 
 
-def _joined(variable: SDVariable, shares: Sequence[Array]) -> Array:
-    """The value for a whole batch: the shares in order where the first axis is the batch's, else rank 0's."""
+def _backward(wanted: tuple[SDVariable, ...], step: Step) -> list[SDVariable]:
+    moments = (each for old in shares.variances(step.problem) for each in shares.moments(old, step.problem))
+    return [_packed(step), *wanted, *moments]
+
+
+def _pool_variances(packed: Array, problem: Problem, everyone: Sequence[Sequence[Array]]) -> None:
+    """Replace the mean of the ranks' running variances, at the end of `packed`, by that of the whole batch."""
+    sizes = {old: math.prod(map(int, old.getShape())) for old in problem.statistics}
+    variances, start = shares.variances(problem), len(packed) - sum(sizes.values())
+    for old, size in sizes.items():
+        if old in variances and old.cell:
+            each = len(everyone[0]) // len(variances)
+            first = variances.index(old) * each
+            moments = [theirs[first : first + each] for theirs in everyone]
+            packed[start : start + size] = shares.pooled(old.cell.array.astype(float), moments)
+        start += size
+
+
+def _joined(variable: SDVariable, batch_sizes: set[Dim], parts: Sequence[Array]) -> Array:
+    """The value for a whole batch: the parts in order along the axis that is the batch's, else rank 0's."""
     shape = variable.getShape()
-    return np.concatenate(shares) if shape and not isinstance(shape[0], int) else shares[0]
-
-
-def _aborting(report: Callable[..., Any], *error: Any) -> None:
-    report(*error)
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
-        sys.stdout.flush()
-        mpi.COMM_WORLD.Abort(1)
-
-
-# A rank that dies before it reaches `fit` would wait in MPI_Finalize while the others wait for it.
-if any(os.environ.get(name, "1") != "1" for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")):
-    sys.excepthook = functools.partial(_aborting, sys.excepthook)
+    axes = [axis for axis, size in enumerate(shape) if size in batch_sizes]
+    axes += [0] if shape and not isinstance(shape[0], int) else []
+    return np.concatenate(parts, axes[0]) if axes else parts[0]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from samediff.training.rules import instance, number
 from samediff.training.schedules import Schedule, scheduled
-from samediff.training.settings import Setting, instance, number
+from samediff.training.settings import Setting
 from samediff.training.updaters import UpdateContext
 
 if TYPE_CHECKING:

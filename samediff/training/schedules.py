@@ -16,7 +16,8 @@ from samediff.core.errors import ArgumentError, NotDefinedError
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor
-from samediff.training.settings import REVISION, Rule, Setting, count, instance, number, positive
+from samediff.training.rules import Rule, count, instance, number, positive
+from samediff.training.settings import REVISION, Setting
 
 if TYPE_CHECKING:
     from samediff.runtime.function import Function
@@ -34,6 +35,7 @@ class Schedule(Setting):
     """A subclass gives `formula`, which is compiled, or `valueAt`, which each step then calls in Python."""
 
     _function: tuple[int, Function] | None = None
+    transient: ClassVar = ("_function",)
 
     def formula(self, iteration: SDVariable, epoch: SDVariable) -> SDVariable:
         """The value, from the counters as DOUBLE scalars."""
@@ -206,11 +208,18 @@ class MapSchedule(_Counted):
         return result
 
 
+@dataclass(init=False, repr=False)
 class CycleSchedule(_Counted):
     """Linearly up from the initial rate and down again, then decaying below it; and so in each cycle.
 
     By position: `type, max, cycleLength`, or `type, initial, max, cycleLength, annealingLength, annealingDecay`.
     """
+
+    maxLearningRate: float
+    cycleLength: int
+    initialLearningRate: float
+    annealingLength: int
+    annealingDecay: float
 
     def __init__(self, scheduleType: ScheduleType | str, *numbers: Any, **named: Any) -> None:
         full = ("initialLearningRate", "maxLearningRate", "cycleLength", "annealingLength", "annealingDecay")
@@ -218,11 +227,11 @@ class CycleSchedule(_Counted):
         if len(numbers) not in (0, 1, 2, 5) or not set(full[1:3]) <= set(given) <= set(full):
             raise ArgumentError(f"CycleSchedule takes {' and '.join(full[1:3])}, or all of {', '.join(full)}")
         super().__init__(scheduleType)
-        self.maxLearningRate: float = given["maxLearningRate"]
-        self.cycleLength: int = given["cycleLength"]
-        self.initialLearningRate: float = given.get("initialLearningRate", self.maxLearningRate / 10)
-        self.annealingLength: int = given.get("annealingLength", (self.cycleLength + 5) // 10)
-        self.annealingDecay: float = given.get("annealingDecay", 0.1)
+        self.maxLearningRate = given["maxLearningRate"]
+        self.cycleLength = given["cycleLength"]
+        self.initialLearningRate = given.get("initialLearningRate", self.maxLearningRate / 10)
+        self.annealingLength = given.get("annealingLength", (self.cycleLength + 5) // 10)
+        self.annealingDecay = given.get("annealingDecay", 0.1)
         if self.cycleLength - self.annealingLength < 2:
             raise ArgumentError("CycleSchedule's cycleLength must be at least 2 more than its annealingLength")
 

@@ -11,11 +11,14 @@ import numpy as np
 
 from samediff.core.dtypes import Array, as_array
 from samediff.core.errors import ArgumentError, ShapeError
-from samediff.training.settings import Setting, number
+from samediff.training.rules import number
+from samediff.training.settings import Setting
 
 
 class WeightInitScheme(Setting):
     """Draws an array of a given shape. The original's leading `order`, `"c"` or `"f"`, is accepted and unused."""
+
+    transient: ClassVar = ("_arguments",)
 
     def __init__(self, *arguments: Any) -> None:
         self._arguments: tuple[Any, ...] = arguments[1:] if arguments and isinstance(arguments[0], str) else arguments

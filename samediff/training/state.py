@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from samediff.core.dtypes import Array
 from samediff.core.enums import VariableType
 from samediff.core.graph import Graph, descriptor_of
 from samediff.core.variable import Cell
@@ -38,6 +39,32 @@ class Counter(Cell):
     def set(self, value: int) -> None:
         """Give it another value."""
         self.array = np.array(value, np.int64)
+
+
+class Cut(NamedTuple):
+    """How arrays make an epoch."""
+
+    rows: int
+    batch_size: int
+    steps: int
+
+
+class Place(NamedTuple):
+    """An epoch on arrays that has been begun."""
+
+    epoch: int
+    cut: Cut
+    start: int  # the batches trained on before it
+
+
+class Best(NamedTuple):
+    """What early stopping has found, in a `fit` that has not finished."""
+
+    subject: str  # what the score is of, since scores on other data do not compare
+    score: float | None
+    epoch: int | None
+    waited: int
+    weights: dict[str, Array]
 
 
 class Counters:

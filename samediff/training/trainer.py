@@ -15,13 +15,16 @@ from samediff.core.enums import VariableType
 from samediff.core.errors import GraphError, ShapeError
 from samediff.core.graph import Graph
 from samediff.core.memory import stored_copy
-from samediff.core.variable import Cell
+from samediff.core.variable import Cell, Variable
 from samediff.runtime.plan import Plan
-from samediff.training.config import TrainingConfig
+from samediff.training.config import TrainingConfig, Watched
 from samediff.training.data import Mappings, as_feed
+from samediff.training.loop import fit
+from samediff.training.plain import from_plain, to_plain
+from samediff.training.rules import instance
 from samediff.training.schedules import Schedule
-from samediff.training.settings import REVISION, Setting, from_plain, instance, to_plain
-from samediff.training.state import Counters
+from samediff.training.settings import REVISION, Setting
+from samediff.training.state import Best, Counters, Cut, Place
 from samediff.training.step import Problem, Step
 from samediff.training.updaters import Updater, update_type
 
@@ -42,7 +45,9 @@ class Trainer:
         self.config: TrainingConfig = instance(TrainingConfig)("the config", config)
         self.counters = Counters()
         self.states: dict[tuple[SDVariable, str], Cell] = {}
-        self.place: list[int] | None = None  # an unfinished epoch: number, rows, batch size, steps, first batch
+        self.place: Place | None = None
+        self.unvalidated: int | None = None  # the epoch whose validation is to follow
+        self.bests: dict[int, Best] = {}  # for each listener that stops early, by its place among those
         self._named: dict[str, SDVariable] = {}  # what each name meant when first seen, so that it survives renaming
         self._losses, self._variables = (None if x is None else self._names(x) for x in (losses, variables))
         self._start_caches()
@@ -101,7 +106,7 @@ class Trainer:
         if self._changes != graph.changes or self._revision != REVISION[0]:
             with graph.lock:
                 revision, problem = REVISION[0], self._pose()
-                basis = (problem, graph.edits, _outline(self.config))
+                basis = (problem, graph.edits, self.outline())
                 if basis != self._basis:
                     self._plans.clear()
                     self.states = {key: cell for key, cell in self.states.items() if not key[0].removed}
@@ -110,6 +115,10 @@ class Trainer:
                 self.rates.array = np.array([0.0 if isinstance(rate, Schedule) else rate for rate in rates], float)
                 self._basis, self._changes, self._revision = basis, graph.changes, revision
         return self._basis[0]  # type: ignore[no-any-return]
+
+    def outline(self) -> Any:
+        """What the plans take from the config, as a copy to compare with."""
+        return _outline(self.config)
 
     def _pose(self) -> Problem:
         graph = self.graph
@@ -171,9 +180,34 @@ class Trainer:
         losses = self.step((*batch,))(batch.values())
         return float(losses[0]) if len(losses) == 1 else sum(map(float, losses))
 
-    def fit(self, data: Any, *arguments: Any, **options: Any) -> History:
+    def fit(
+        self,
+        data: Any,
+        epochs: int = 1,
+        batchSize: int | None = None,
+        shuffle: bool = True,
+        validation: Any = None,
+        listeners: Any = (),
+        stepsPerEpoch: int | None = None,
+        *,
+        validationFrequency: int = 1,
+        progress: bool | None = None,
+        comm: Any = None,
+    ) -> History:
         """As `SameDiff.fit`."""
-        return self.graph.owner.fit(data, *arguments, **options, _trainer=self)
+        return fit(
+            self,
+            data,
+            epochs,
+            batchSize,
+            shuffle,
+            validation,
+            listeners,
+            stepsPerEpoch,
+            validationFrequency,
+            progress,
+            comm,
+        )
 
     def getTrainingConfig(self) -> TrainingConfig:
         """The config, with this trainer's counters."""
@@ -201,51 +235,68 @@ class Trainer:
         """The number of batches trained on."""
         return int(self.counters.iteration) * self.config.accumulationSteps + int(self.counters.pending)
 
-    def settle(self) -> None:
-        """Count the epoch in hand if its last step has been made, so that a checkpoint of that step has it whole."""
-        if self.place:
-            epoch, *_, steps, start = self.place
-            if self.batches() - start == steps:
-                self.counters.epoch.set(epoch + 1)
-                self.place = None
+    def settle(self) -> bool:
+        """Count the epoch in hand if its last step has been made, and return whether that counted one."""
+        place = self.place
+        if not place or self.batches() - place.start != place.cut.steps:
+            return False
+        uncounted = int(self.counters.epoch) == place.epoch
+        if uncounted:
+            self.counters.epoch.set(place.epoch + 1)
+        self.place = None
+        return uncounted
 
     def clear(self, variables: Sequence[SDVariable] | None = None) -> None:
         """Forget the updater's state for some variables; or for all, and the counters too."""
         self.states = {} if variables is None else {k: c for k, c in self.states.items() if k[0] not in variables}
         if variables is None:
             self.counters.restore({})
-            self.place = None
+            self.place = self.unvalidated = None
+        self.bests = {}
         self._start_caches()
 
-    def saved(self, arrays: dict[str, Array]) -> dict[str, Any]:
-        """All of the trainer as plain data. Its arrays go into `arrays`."""
+    def saved(self, arrays: dict[str, Array], updater_state: bool) -> dict[str, Any]:
+        """All of the trainer as plain data. Its arrays go into `arrays`.
+
+        Without the updater's state the config and the counters stay, as in the original, so that schedules go on.
+        """
         return {
             "config": to_plain(self.config, arrays),
             "losses": self._losses,
             "variables": self._variables,
             "names": {name: variable.label for name, variable in self._named.items() if not variable.removed},
-            **self.saved_state(arrays),
+            **self.saved_state(arrays, updater_state),
         }
 
-    def saved_state(self, arrays: dict[str, Array]) -> dict[str, Any]:
+    def saved_state(self, arrays: dict[str, Array], updater_state: bool = True) -> dict[str, Any]:
         """The part of `saved` that steps change."""
-        states = [(v.label, name, cell.view()) for (v, name), cell in self.states.items() if not v.removed]
-        return {"counters": self.counters.values(), "place": self.place, "states": to_plain(states, arrays)}
+        states = tuple((v.label, name, cell.view()) for (v, name), cell in self.states.items() if not v.removed)
+        return {
+            "counters": self.counters.values(),
+            "place": to_plain(self.place, arrays),
+            "unvalidated": self.unvalidated,
+            "bests": to_plain(self.bests, arrays),
+            "states": to_plain(states if updater_state else (), arrays),
+        }
 
     @classmethod
-    def loaded(cls, graph: Graph, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> Trainer:
+    def loaded(cls, graph: Graph, data: Mapping[str, Any], arrays: Mapping[str, Array], updater_state: bool) -> Trainer:
         """The inverse of `saved`."""
         trainer = cls(graph, from_plain(data["config"], arrays), None, None)
         trainer._losses, trainer._variables = data["losses"], data["variables"]
         trainer._named = {name: graph.find(label) for name, label in data["names"].items()}
-        trainer.restore(data, arrays)
+        trainer.restore(data if updater_state else {**data, "states": []}, arrays)
         return trainer
 
     def restore(self, data: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         """The inverse of `saved_state`."""
         self.clear()
         self.counters.restore(data["counters"])
-        self.place = data["place"]
+        if data["place"]:
+            epoch, cut, start = data["place"]
+            self.place = Place(epoch, Cut(*cut), start)
+        self.unvalidated = data["unvalidated"]
+        self.bests = {number: Best(*best) for number, best in from_plain(data["bests"], arrays).items()}
         for label, name, array in from_plain(data["states"], arrays):
             weight = self.graph.find(label)
             if array.shape != weight.getShape():
@@ -255,11 +306,17 @@ class Trainer:
 
 def _outline(value: Any) -> Any:
     """A copy of a setting to compare with, less the learning rates that are numbers."""
+    if isinstance(value, Schedule) and type(value).formula is Schedule.formula:
+        return id(value)  # each step asks it afresh, and the plan keeps it alive
     if isinstance(value, Setting):
         fields = value.fields()
         if isinstance(value, Updater) and not isinstance(value.rate(), Schedule):
             fields.pop("learningRate", None)
-        return type(value), {name: _outline(each) for name, each in fields.items()}
+        return type(value), _outline(fields)
+    if isinstance(value, dict):
+        return {name: _outline(each) for name, each in value.items()}
+    if isinstance(value, (Watched, Variable)):
+        return None  # an evaluation only watches, and a variable is what a formula has left behind
     if isinstance(value, (tuple, list)):
         return list(map(_outline, value))
     return value.tobytes() if isinstance(value, np.ndarray) else value

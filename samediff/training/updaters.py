@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ArgumentError, NotDefinedError
 from samediff.ops.operands import is_number, lift
+from samediff.training.rules import number
 from samediff.training.schedules import Schedule, scheduled
-from samediff.training.settings import Setting, number
+from samediff.training.settings import Setting
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -92,7 +93,7 @@ class Updater(Setting):
 
 @dataclass(repr=False)
 class NoOp(Updater):
-    """The gradient itself. To freeze a weight, give it `Sgd(0)` or leave it out of a trainer."""
+    """The gradient itself. To freeze a weight, give it `Sgd(0)` and no decay, or leave it out of a trainer."""
 
     def update(self, gradient: SDVariable, context: UpdateContext) -> SDVariable:
         return gradient

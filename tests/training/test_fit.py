@@ -50,6 +50,7 @@ def test_shuffling_covers_each_row_and_steps_run_on_across_epochs(sd):
         ([(DATA["x"], DATA["y"])], {}, "dataSetFeatureMapping"),
         ({"x": DATA["x"]}, {}, "'y'"),
         (DATA["x"], {}, "dict of arrays"),
+        (DATA["x"], {"epochs": DATA["y"]}, "number of epochs, not an array"),
         (DATA, {"batchSize": 0}, "batchSize"),
         (DATA, {"listeners": [print]}, "Listener"),
     ],
@@ -102,6 +103,88 @@ def test_a_gradient_that_is_not_finite_stops_too(sd):
     with pytest.raises(s.NonFiniteError):
         sd.fitBatch()
     assert_same(sd, before)
+
+
+@pytest.mark.parametrize("size", [2, 20000])
+@pytest.mark.parametrize(
+    ("dtype", "slope", "updater"),
+    [("float16", 1e3, s.Sgd(100)), ("float32", 1e30, s.Sgd(1e10)), ("float32", 1e30, s.Adam())],
+    ids=["narrow weight", "weight", "state"],
+)
+def test_an_update_that_overflows_changes_nothing(sd, dtype, slope, updater, size):
+    weight = sd.var("w", np.full(size, 1e-3, dtype))
+    (weight.castTo("float32") * sd.placeHolder("slope", "float32")).sum().markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(updater))
+    good = sd.dup()
+    with pytest.raises(s.NonFiniteError, match="step 2"):
+        sd.fit([{"slope": 1}, {"slope": slope}])
+    sd.fitBatch({"slope": 1})
+    good.fit([{"slope": 1}] * 2)
+    assert_same(sd, good)
+
+
+def test_a_running_statistic_that_overflows_changes_nothing(sd):
+    statistics = sd.var("mean", np.zeros(1, "f")), sd.var("variance", np.ones(1, "f"))
+    y = sd.nn.batchNormRunning(sd.placeHolder("x", "float32", -1, 1), *statistics)[0]
+    ((y + sd.var("b", np.ones(1, "f"))) ** 2).mean().markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(s.Sgd(0.1)))
+    before = sd.getWeights()
+    with pytest.raises(s.NonFiniteError):
+        sd.fitBatch({"x": [[1e30], [0]]})
+    assert_same(sd, before)
+
+
+def test_a_weight_that_masks_with_infinity_trains(sd):
+    sd.nn.softmax(sd.var("w", np.array([0, 0, -np.inf])))[0].markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(s.Sgd(1)))
+    sd.fitBatch()
+    assert sd.getWeights()["w"].tolist() == [-0.25, 0.25, -np.inf]
+
+
+def test_what_would_be_ignored_is_refused(sd):
+    config = s.TrainingConfig(s.Adam(s.ExponentialSchedule("EPOCH", 0.1, 0.5)), **MAPPED)
+    for setting in (config, config.updater, config.updater.learningRate, s.NoOp(), s.VariableGroup("w")):
+        with pytest.raises(s.ArgumentError, match="no field 'lr'"):
+            setting.lr = 0
+    with pytest.raises(s.ArgumentError, match="item 3"):
+        regression(sd, config).fit([(DATA["x"], DATA["y"], np.ones(21))])
+
+
+def test_bad_validation_data_or_a_bad_folder_stop_it_before_any_step(sd, tmp_path):
+    regression(sd)
+    for held_out in ({"x": DATA["x"]}, [{**DATA, "x": DATA["y"]}]):
+        with pytest.raises(s.SameDiffError, match="in the validation data"):
+            sd.fit(DATA, validation=held_out)
+    (tmp_path / "file").touch()
+    with pytest.raises(s.FileError, match="folder"):
+        sd.fit(DATA, listeners=s.CheckpointListener(tmp_path / "file"))
+    with pytest.raises(s.GraphError, match="no checkpoints"):
+        s.CheckpointListener(tmp_path).loadLastCheckpoint()
+    assert sd.getTrainingConfig().iterationCount == 0
+    curve = sd.fit(DATA, validation=iter([rows(0, 5), rows(5, 21)])).validationLossCurve()
+    assert curve.lastMeanLoss("loss") == pytest.approx(sd.outputSingle(DATA, "loss"))
+
+
+def test_the_batch_need_not_be_the_first_axis(sd):
+    x, data = sd.placeHolder("x", "float64", "time", "batch"), DATA["x"].T
+    ((x * sd.var("w", np.array(1.0))) ** 2).mean().markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(s.Sgd(0)))
+    history = sd.fit({x: data}, validation=[{x: data[:, :1]}, {x: data[:, 1:]}])
+    assert history.validationLossCurve().totals() == pytest.approx([np.mean(data**2)])
+    with pytest.raises(s.ShapeError, match="first axis"):
+        sd.fit({x: data}, batchSize=1)
+
+
+def test_shuffled_batches_are_the_same_with_a_listener(sd):
+    class Keep(s.Listener):
+        def iterationStart(self, sd, at, data, etlMs):
+            kept.append(data)
+
+    kept, data = [], {name: np.tile(array, (30, 1)) for name, array in DATA.items()}
+    watched, stepped = regression(sd).dup(), sd.dup()
+    sd.fit(data, 2, 2), watched.fit(data, 2, 2, listeners=Keep()), stepped.fit(kept)
+    assert_same(sd, watched)
+    assert_same(sd, stepped)
 
 
 def test_resuming_equals_an_unbroken_run(sd, tmp_path):

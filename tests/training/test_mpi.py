@@ -13,19 +13,18 @@ from tests.training.models import DATA, assert_same, regression
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 pytestmark = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
-START = f"""
+WITHOUT_MPI = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 import numpy as np
-from mpi4py import MPI
 import samediff as s
 from tests.training.models import DATA, regression
-rank = MPI.COMM_WORLD.rank
 """
+START = WITHOUT_MPI + "from mpi4py import MPI\nrank = MPI.COMM_WORLD.rank\n"
 
 
-def run(script, folder):
-    (folder / "job.py").write_text(START + script)
+def run(script, folder, start=START):
+    (folder / "job.py").write_text(start + script)
     command = [MPIEXEC, "-n", "2", sys.executable, "job.py"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
 
@@ -65,3 +64,86 @@ fail("before")
 regression(s.SameDiff.create("numpy")).fit(batches(), comm=MPI.COMM_WORLD)
 """
     assert run(script, tmp_path).returncode != 0
+
+
+def test_shares_statistics_and_rates_match_one_process(tmp_path):
+    script = """
+def compare(sd, data, *names, **options):
+    alone = sd.dup()
+    sd.fit(data, 2, comm=True, **options), alone.fit(data, 2, **options)
+    for name, array in sd.getWeights(*names).items():
+        np.testing.assert_allclose(array, alone.getWeights()[name], rtol=1e-10, err_msg=name)
+
+def series(*sizes):
+    sd = s.SameDiff.create("numpy", seed=0)
+    x, w = sd.placeHolder("x", "float64", *sizes), sd.var("w", np.eye(3))
+    (h,), _ = sd.scan(lambda sd, h, step: ([sd.math.tanh(h[0] @ w + step[0])], []), [x[0] * 0], [x])
+    (h * h).mean().markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(s.Sgd(0.5)))
+    return sd
+
+compare(series("time", "batch", 3), [{"x": DATA["x"].reshape(3, 7, 3)}])
+
+def normalised():
+    sd = s.SameDiff.create("numpy", seed=0)
+    x = sd.placeHolder("x", "float64", -1, 3, 2)
+    y = sd.nn.batchNormRunning(x, sd.var("mean", np.zeros(3)), sd.var("variance", np.ones(3)), momentum=0.3)[0]
+    ((y + sd.var("b", np.array(1.0))) ** 3).mean().markAsLoss()
+    sd.setTrainingConfig(s.TrainingConfig(s.Sgd(0.01)))
+    return sd
+
+rising = {"x": np.sort(np.random.default_rng(0).normal(size=(35, 3, 2)), 0)}
+compare(normalised(), rising, "mean", "variance")
+compare(normalised(), rising, batchSize=2)
+
+class Halve(s.Listener):
+    def epochEnd(self, sd, at, lossCurve, ms):
+        sd.output(DATA, "out", training=True)
+        sd.getTrainingConfig().updater.learningRate /= 2
+
+sd = regression(s.SameDiff.create("numpy", seed=0))
+compare(sd, DATA, listeners=Halve(), validation=DATA)
+assert sd.getTrainingConfig().updater.learningRate == 0.025
+"""
+    result = run(script, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("sd.fit([{name: np.roll(x, rank, 0) for name, x in DATA.items()}], comm=True)", "differ in their batches"),
+        ("sd.fit(iter([DATA] * (1 + rank)), comm=True)", "differ in their number of batches"),
+        ("sd.fit(DATA, validation={**DATA, 'y': DATA['y'] + rank}, comm=True)", "differ in their validation loss"),
+        ("sd.fit(DATA, 2, listeners=Clip(), comm=True)", "everyRank"),
+        ("regression(s.SameDiff.create('numpy'), rows='time').fit([DATA], comm=True)", "which axis"),
+        ("sys.exit('no data') if rank else sd.fit(DATA, comm=True)", "rank 1 has exited"),
+    ],
+)
+def test_ranks_that_cannot_train_together_say_so(script, message, tmp_path):
+    start = """
+class Clip(s.Listener):
+    def epochEnd(self, sd, at, lossCurve, ms):
+        sd.getTrainingConfig().clipNorm = 1
+
+sd = regression(s.SameDiff.create("numpy"))
+sys.stderr = open(f"errors{rank}", "w")  # mpiexec may drop the output of a job that aborts
+"""
+    assert run(start + script, tmp_path).returncode != 0
+    assert any(message in path.read_text() for path in tmp_path.glob("errors*"))
+
+
+@pytest.mark.parametrize("ending", ["sys.exit('no data')", "raise RuntimeError('no data')"])
+def test_a_rank_that_fails_before_mpi_starts_ends_the_job(ending, tmp_path):
+    script = f"""
+import os
+if os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "1":
+    {ending}
+regression(s.SameDiff.create("numpy")).fit(DATA, comm=True)
+"""
+    assert run(script, tmp_path, WITHOUT_MPI).returncode != 0
+
+
+def test_an_exit_that_is_caught_ends_nothing(tmp_path):
+    script = "try:\n    sys.exit(2)\nexcept SystemExit:\n    pass\n"
+    assert run(script, tmp_path, WITHOUT_MPI).returncode == 0

@@ -13,7 +13,8 @@ from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError, UnknownNameError
 from samediff.training.evaluation.rows import Rows, rows_of
-from samediff.training.settings import count
+from samediff.training.rules import count
+from samediff.training.settings import register
 
 S = TypeVar("S")
 Columns: TypeAlias = int | Iterable[str] | None
@@ -31,6 +32,10 @@ class IMetric(Choice):
 
 class IEvaluation(ABC):
     """What `sd.evaluate` and `fit` need of an evaluation. Derive from it to write your own."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        register(cls)
 
     @abstractmethod
     def eval(self, labels: Any, predictions: Any, mask: Any = None) -> None:
@@ -57,6 +62,10 @@ class IEvaluation(ABC):
         fresh = copy.deepcopy(self)
         fresh.reset()
         return fresh
+
+    def _fields(self) -> dict[str, Any]:
+        """What a file keeps: the attributes from which `reset` makes an empty one."""
+        return vars(self.newInstance())
 
     def __str__(self) -> str:
         return self.stats()
@@ -129,6 +138,9 @@ class Accumulating(IEvaluation, Generic[S]):
         fresh = copy.copy(self)
         fresh.reset()
         return fresh
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_width", "_total")}
 
     def _start(self, width: int) -> None:
         self._width: int = width  # 0 until it is known

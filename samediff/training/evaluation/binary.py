@@ -12,7 +12,7 @@ from samediff.core.errors import ShapeError
 from samediff.training.evaluation.base import Column, Columns, IMetric
 from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over
 from samediff.training.evaluation.rows import Rows, levels_for, scores_in, truths_in
-from samediff.training.settings import number
+from samediff.training.rules import number
 
 
 class EvaluationBinary(Deciding[Array]):

@@ -14,7 +14,7 @@ from samediff.core.errors import ArgumentError, ShapeError
 from samediff.training.evaluation.base import Columns, IMetric, table
 from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over
 from samediff.training.evaluation.rows import Rows, classes_in, levels_for, scores_in
-from samediff.training.settings import count, number, optional
+from samediff.training.rules import count, number, optional
 
 _CLASSES_SHOWN = 30
 

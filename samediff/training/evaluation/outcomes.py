@@ -12,7 +12,7 @@ import numpy as np
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.training.evaluation.base import Accumulating, Column, mean_of_defined, ratio
-from samediff.training.settings import number
+from samediff.training.rules import number
 
 S = TypeVar("S")
 

@@ -13,7 +13,7 @@ from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError
 from samediff.training.evaluation.base import Accumulating, Column, Columns, IMetric, mean_of_defined
 from samediff.training.evaluation.curves import PrecisionRecallCurve, RocCurve, Sweep
 from samediff.training.evaluation.rows import Rows, classes_in, levels_for, scores_in, truths_in
-from samediff.training.settings import count
+from samediff.training.rules import count
 
 
 class _Scores(NamedTuple):

@@ -12,9 +12,12 @@ from samediff.core.graph import Graph
 from samediff.core.variable import Variable
 from samediff.training.data import Arrays, Mappings, as_feed, is_arrays, source
 from samediff.training.evaluation.base import IEvaluation
+from samediff.training.listeners import At, Operation
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
+    from samediff.training.observers import Observers
+    from samediff.variable import SDVariable
 
 
 class Task(NamedTuple):
@@ -33,15 +36,25 @@ class Task(NamedTuple):
         return cls(output, [_name(graph, key) for key in ([labels] if mask is None else [labels, mask])], listed)
 
 
-def score(sd: SameDiff, data: Any, batch_size: int | None, mappings: Mappings, tasks: Sequence[Task]) -> None:
-    """Fill the evaluations, all or none."""
+def score(
+    sd: SameDiff,
+    data: Any,
+    batch_size: int | None,
+    mappings: Mappings,
+    tasks: Sequence[Task],
+    observers: Observers,
+    wanted: Sequence[SDVariable],
+) -> None:
+    """Fill the evaluations, all or none, and show the `wanted` values to the observers."""
     graph, targets = sd.graph, dict.fromkeys(name for task in tasks for name in task.targets)
     parts = [[evaluation.newInstance() for evaluation in task.evaluations] for task in tasks]
-    for feed, aside in _batches(graph, data, batch_size, mappings, targets):
+    for number, (feed, aside) in enumerate(_batches(graph, data, batch_size, mappings, targets)):
         if missing := [name for name in targets if name not in aside and name not in graph.by_name]:
             raise UnknownNameError.among("entry of the data or variable", missing[0], [*feed, *graph.by_name])
         computed = [name for name in targets if name not in aside]
-        values = sd.output(feed, *(task.output for task in tasks), *computed) | aside
+        values = sd.output(feed, *(task.output for task in tasks), *computed, *wanted)
+        observers.show(At(0, number, Operation.EVALUATION), feed | aside, {each: values[each.label] for each in wanted})
+        values |= aside
         for task, evaluations in zip(tasks, parts, strict=True):
             labels, *mask = (values[name] for name in task.targets)
             try:

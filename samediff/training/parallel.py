@@ -48,6 +48,8 @@ class Team:
             raise ArgumentError(f"comm is an mpi4py communicator, or True for COMM_WORLD; not {comm!r}")
         self.rank, self.size, self._trainer = self._comm.Get_rank(), self._comm.Get_size(), trainer
         self._revision, self._outline = REVISION[0], trainer.outline()
+        self._stored: list[tuple[Cell, Array]] = []  # the weights as the last step left them
+        self._summing: tuple[Problem, bool] | None = None
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -97,6 +99,8 @@ class Team:
         if self._revision != REVISION[0]:
             outline = trainer.outline()
             changed, self._outline = outline != self._outline, outline
+        changed |= any(cell.array is not array for cell, array in self._stored)
+        self._stored = []
         updaters, randomness = trainer.config.updaters(), trainer.graph.randomness
         rates = [None if isinstance(each.rate(), Schedule) else each.rate() for each in updaters]
         points, changes, stops, states = zip(
@@ -109,7 +113,7 @@ class Team:
             )
         if len(set(changes)) > 1:
             raise GraphError(
-                "the config has changed on some ranks only; a listener that changes it needs everyRank = True"
+                "the config or the weights changed on some ranks only; a listener that does that needs everyRank = True"
             )
         theirs, randomness.calls = states[0]
         for updater, rate, wanted in zip(updaters, rates, theirs, strict=True):
@@ -136,6 +140,7 @@ class Team:
         problem, axes = trainer.problem(), shares.axes_to_cut(fed, cut)
         read_sizes([Slot(each, each.descriptor) for each in fed], [array.shape for array in arrays])
         rows = shares.rows_to_share(arrays, axes) or self.size
+        summed = self._sums(keys, arrays, axes, problem)
         start, stop = shares.bounds(rows, self.rank, self.size, problem)
         # A rank with no rows runs one all the same, at no weight, to keep its place in the random stream.
         part = slice(start, max(stop, start + 1))
@@ -150,7 +155,8 @@ class Team:
         finally:
             trainer.graph.randomness.calls -= self.rank * _RANK_STRIDE
         if stop > start:
-            packed *= (stop - start) / rows
+            # Losses that are sums add up, with their gradients. Running statistics never do.
+            packed[len(packed) - _statistics_size(problem) if summed else 0 :] *= (stop - start) / rows
         else:
             packed.fill(0)
         self._comm.Allreduce(self._mpi.IN_PLACE, packed)
@@ -160,7 +166,26 @@ class Team:
             values = [_joined(each, sizes, [theirs[n] for theirs in everyone]) for n, each in enumerate(wanted)]
             _pool_variances(packed, problem, [theirs[len(wanted) :] for theirs in everyone])
         results, losses = apply([packed]), len(problem.losses)
+        self._stored = [(v.cell, v.cell.array) for v in (*problem.weights, *problem.statistics) if v.cell]
         return [*results[:losses], *values, *results[losses:]]
+
+    def _sums(
+        self, keys: tuple[Any, ...], batch: Sequence[Array], axes: Sequence[int | None], problem: Problem
+    ) -> bool:
+        """Whether the losses are sums over rows: whether they double when the first few rows are given twice."""
+        if self._summing is None or self._summing[0] != problem:
+            plan, randomness = self._trainer.plan("losses", keys, Step.losses, False), self._trainer.graph.randomness
+            calls = randomness.calls
+            once, twice = (np.array(plan(shares.first_rows(batch, axes, times)), float) for times in (1, 2))
+            randomness.calls = calls
+            telling = np.isfinite(once) & (once != 0)
+            if not telling.any():
+                return False
+            sums = np.isclose(twice[telling], 2 * once[telling], rtol=1e-2, atol=0)
+            if sums.any() and not sums.all():
+                raise GraphError("the ranks cannot combine losses of which only some are sums over rows; use means")
+            self._summing = problem, bool(sums.all())
+        return self._summing[1]
 
     def _applying(self, changes: bool, problem: Problem) -> Plan:
         likes = [*problem.weights, *problem.statistics]
@@ -197,11 +222,15 @@ def _backward(wanted: tuple[SDVariable, ...], step: Step) -> list[SDVariable]:
     return [_packed(step), *wanted, *moments]
 
 
+def _statistics_size(problem: Problem) -> int:
+    return sum(math.prod(map(int, old.getShape())) for old in problem.statistics)
+
+
 def _pool_variances(packed: Array, problem: Problem, everyone: Sequence[Sequence[Array]]) -> None:
     """Replace the mean of the ranks' running variances, at the end of `packed`, by that of the whole batch."""
-    sizes = {old: math.prod(map(int, old.getShape())) for old in problem.statistics}
-    variances, start = shares.variances(problem), len(packed) - sum(sizes.values())
-    for old, size in sizes.items():
+    variances, start = shares.variances(problem), len(packed) - _statistics_size(problem)
+    for old in problem.statistics:
+        size = math.prod(map(int, old.getShape()))
         if old in variances and old.cell:
             each = len(everyone[0]) // len(variances)
             first = variances.index(old) * each

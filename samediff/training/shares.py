@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from samediff.training.step import Problem
     from samediff.variable import SDVariable
 
+_SAMPLED = 8  # rows
 _LEAST_NORMALISED = 16  # rows; with fewer, batch norm's noise would stand for the data
 
 
@@ -58,6 +59,12 @@ def rows_to_share(batch: Sequence[Array], axes: Sequence[int | None]) -> int | N
     if len(sizes) > 1 or 0 in sizes:
         raise ShapeError(f"the ranks cannot share a batch whose arrays have {sorted(sizes)} rows")
     return sizes.pop() if sizes else None
+
+
+def first_rows(batch: Sequence[Array], axes: Sequence[int | None], times: int) -> list[Array]:
+    """A few rows of a batch, repeated."""
+    rows = np.tile(np.arange(min(rows_to_share(batch, axes) or 0, _SAMPLED)), times)
+    return [array if axis is None else array.take(rows, axis) for array, axis in zip(batch, axes, strict=True)]
 
 
 def bounds(rows: int, rank: int, ranks: int, problem: Problem) -> tuple[int, int]:

@@ -96,6 +96,10 @@ rising = {"x": np.sort(np.random.default_rng(0).normal(size=(35, 3, 2)), 0)}
 compare(normalised(), rising, "mean", "variance")
 compare(normalised(), rising, batchSize=2)
 
+sd = regression(s.SameDiff.create("numpy", seed=0), s.TrainingConfig(s.Sgd(0.01)))
+(sd.getVariable("out") ** 2).sum().markAsLoss()
+compare(sd, DATA, batchSize=5)
+
 class Halve(s.Listener):
     def epochEnd(self, sd, at, lossCurve, ms):
         sd.output(DATA, "out", training=True)
@@ -116,6 +120,8 @@ assert sd.getTrainingConfig().updater.learningRate == 0.025
         ("sd.fit(iter([DATA] * (1 + rank)), comm=True)", "differ in their number of batches"),
         ("sd.fit(DATA, validation={**DATA, 'y': DATA['y'] + rank}, comm=True)", "differ in their validation loss"),
         ("sd.fit(DATA, 2, listeners=Clip(), comm=True)", "everyRank"),
+        ("sd.fit(DATA, 2, listeners=Reset(), comm=True)", "everyRank"),
+        ("sd.setLossVariables('loss', sd.getVariable('out').sum()); sd.fit(DATA, comm=True)", "only some are sums"),
         ("regression(s.SameDiff.create('numpy'), rows='time').fit([DATA], comm=True)", "which axis"),
         ("sys.exit('no data') if rank else sd.fit(DATA, comm=True)", "rank 1 has exited"),
     ],
@@ -125,6 +131,10 @@ def test_ranks_that_cannot_train_together_say_so(script, message, tmp_path):
 class Clip(s.Listener):
     def epochEnd(self, sd, at, lossCurve, ms):
         sd.getTrainingConfig().clipNorm = 1
+
+class Reset(s.Listener):
+    def epochEnd(self, sd, at, lossCurve, ms):
+        sd.setWeights({"b": [0, 0]}, strict=False)
 
 sd = regression(s.SameDiff.create("numpy"))
 sys.stderr = open(f"errors{rank}", "w")  # mpiexec may drop the output of a job that aborts

@@ -81,6 +81,13 @@ def erfc(t):
     return correction((1 + 2 * x) * mp.exp(x * x) * mp.erfc(x), 1, t)
 
 
+def ndtr(t):
+    """exp(x²/2) Φ(-x) = t P(t - 1/8), where t = 1 / (x + 4)"""
+    t += 0.125
+    x = 1 / t - 4
+    return correction(mp.exp(x * x / 2) * mp.ncdf(-x), 0, t)
+
+
 def sin(square):
     """sin(x) = x + x³ P(x²)"""
     return odd(mp.sin, square)
@@ -114,6 +121,7 @@ FITS = {
     atanh_tail: {"DOUBLE": (0, 0.04, 8)},
     erf: {"FLOAT": (0, 4, 8), "DOUBLE": (0, 6, 23)},
     erfc: {"FLOAT": (-0.5, 0.336, 10), "DOUBLE": (-0.5, 0.432, 24)},
+    ndtr: {"FLOAT": (-0.071, 0.125, 10)},
     sin: {"FLOAT": (0, 0.617, 3), "DOUBLE": (0, 0.617, 6)},
     cos: {"FLOAT": (0, 0.617, 4), "DOUBLE": (0, 0.617, 7)},
     tan: {"FLOAT": (0, 0.617, 6), "DOUBLE": (0, 0.617, 14)},

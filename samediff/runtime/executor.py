@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ class Executor:
             results.append(np.asarray(value, order="C") if fresh else np.array(value, order="C"))
             seen.add(id(value))
         # In one call into C, so that Ctrl-C cannot come between two of them.
-        list(map(np.copyto, arrays, results[: self._state]))
+        list(map(operator.setitem, arrays, [...] * self._state, results))
         return results[self._state :]
 
     def evaluate(self, arrays: Sequence[Any], sizes: dict[Atom, int]) -> list[Any]:

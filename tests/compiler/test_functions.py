@@ -7,12 +7,13 @@ from functools import cache
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 
 from samediff import DataType, SameDiff
 from samediff.compiler.cpu import target
 from samediff.compiler.functions import FUNCTIONS
 from samediff.ops.operands import same_shape
-from samediff.ops.primitives.elementwise import REM, SECH2
+from samediff.ops.primitives.elementwise import NDTR, REM, SECH2
 
 BOUND = 4
 COUNT = 4000  # of each kind of random argument
@@ -27,6 +28,7 @@ REFERENCES = {
     "erf": mpmath.erf,
     "erfc": mpmath.erfc,
 }
+EXACT = [name for name in FUNCTIONS if name != "ndtr"]
 BINARY = ("pow", "atan2", "rem")
 
 pytestmark = [pytest.mark.parametrize("dtype", [np.float32, np.float64])]
@@ -138,13 +140,13 @@ def assert_accurate(found, arguments, exact):
     assert errors[worst] <= BOUND, f"at {[each[worst] for each in arguments]}: {found[worst]}, not {exact[worst]}"
 
 
-@pytest.mark.parametrize("name", sorted({*REFERENCES, *FUNCTIONS}))
+@pytest.mark.parametrize("name", sorted({*REFERENCES, *EXACT}))
 def test_arrays(sd, name, dtype):
     arguments, exact = case(name, dtype)
     assert_accurate(compiled(sd, name, dtype, -1)(*arguments), arguments, exact)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", EXACT)
 @pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma")], ids=["unfused", "avx2"])
 def test_other_processors(monkeypatch, cpu, features, name, dtype):
     host = target.host()
@@ -181,3 +183,9 @@ def test_landmarks_are_exact(sd, name, x, wanted, dtype):
 def test_small_whole_powers_are_exact(dtype):
     x, y, wanted = np.array([(x, y, x**y) for x in range(-40, 41) for y in range(24) if abs(x**y) < 2**22], dtype).T
     assert np.array_equal(compiled(SameDiff.create("cpu"), "pow", dtype, -1)(x, y), wanted)
+
+
+def test_the_normal_distribution_is_as_accurate_as_its_argument(sd, dtype):
+    x = np.concatenate([np.linspace(-16, 8, 100_001), special_values(dtype)], dtype=dtype)
+    found, exact = NDTR(sd.constant(x)).eval(), scipy.special.ndtr(x.astype(float))
+    assert (ulps(found, exact) <= 2 * BOUND + 3 * np.nan_to_num(x).clip(-40, 0) ** 2).all()

@@ -41,8 +41,7 @@ def test_validation_leaves_the_random_stream_alone(sd, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_ctrl_c_again_and_again():
-    sd = s.SameDiff.create("cpu", seed=0)
+def test_ctrl_c_again_and_again(sd):
     unbroken, config = noisy(sd).dup(), sd.getTrainingConfig()
     sd.fit(DATA, 1, 4, validation=OPPOSITE)
     # A timer presses the key, since a thread would seldom get the interpreter.

@@ -1,6 +1,6 @@
 """Elementary functions as expressions, written once for every target. Those not here come from the C library.
 
-Each is within 4 ulp for FLOAT and DOUBLE, whether or not the target fuses `fma`.
+Each but `ndtr` is within 4 ulp for FLOAT and DOUBLE, whether or not the target fuses `fma`.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sech2": exponential.sech2,
     "erf": exponential.erf,
     "erfc": exponential.erfc,
+    "ndtr": exponential.ndtr,
     "log": logarithmic.log,
     "log1p": logarithmic.log1p,
     "asinh": logarithmic.asinh,

@@ -75,6 +75,14 @@ ERFC = {
     ),
 }
 
+# exp(x²/2) Φ(-x) = t P(t - 1/8), where t = 1 / (x + 4)
+NDTR = {
+    DataType.FLOAT: (  # from -0.071 to 0.125, relative error 8.6e-09
+        0.75528514, 4.8631725, 24.776762, 95.50001, 247.41405, 246.58643,
+        -920.7712, -3292.2354, 3005.9355, 17724.707,
+    ),
+}
+
 # sin(x) = x + x³ P(x²)
 SIN = {
     DataType.FLOAT: (  # from 0 to 0.617, relative error 3.8e-09

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from samediff.compiler.expressions import Expr, select
-from samediff.compiler.functions.coefficients import ERF, ERFC, EXPM1
+from samediff.compiler.functions.coefficients import ERF, ERFC, EXPM1, NDTR
 from samediff.compiler.functions.floats import (
     at_least,
     at_most,
@@ -21,6 +21,7 @@ from samediff.compiler.functions.floats import (
     shortcut,
     times_sign,
 )
+from samediff.core.dtypes import DataType
 
 LN2 = math.log(2)
 
@@ -135,3 +136,18 @@ def erfc(x: Expr) -> Expr:
     p = t * polynomial(t - 0.5, ERFC[x.dtype])
     tail = ldexp((fma(p, q, p + q) + 1) / fma(size, 2, 1), n)
     return select(x < 0, 2 - tail, tail)
+
+
+def ndtr(x: Expr) -> Expr:
+    """The normal distribution function. Far to the left it magnifies a rounding of x about x² times.
+
+    So the square needs no splitting, as it does in `erfc`.
+    """
+    if x.dtype is not DataType.FLOAT:
+        return erfc(x * -math.sqrt(0.5)) * 0.5
+    size = at_most(abs(x), 14.5)
+    exponent, t = size * size * -0.5, 1 / (size + 4)
+    n, _ = _steps(exponent)
+    ratio = t * polynomial(t - 0.125, NDTR[x.dtype])
+    tail = ldexp(fma(ratio, _small_expm1(fma(n, -LN2, exponent)), ratio), n)
+    return select(x > 0, 1 - tail, tail)

@@ -15,7 +15,7 @@ from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.operands import floating
 from samediff.ops.precision import Precision, widened
-from samediff.ops.primitives.elementwise import ABS, CHAIN, ERFC, EXP, EXPM1, LOG, LOG1P, TANH
+from samediff.ops.primitives.elementwise import ABS, CHAIN, NDTR, EXP, EXPM1, LOG, LOG1P, TANH
 from samediff.ops.primitives.movement import full_like, reshape
 
 if TYPE_CHECKING:
@@ -29,13 +29,9 @@ def _softmax_gradient(grad: SDVariable, y: SDVariable, x: SDVariable, dimension:
     return [precision.give(CHAIN(grad - total(CHAIN(grad, y), axes), y))]
 
 
-def _normal_distribution(x: SDVariable) -> SDVariable:
-    return ERFC(x * -math.sqrt(0.5)) * 0.5
-
-
 def _exact_gelu_gradient(grad: SDVariable, y: SDVariable, x: SDVariable) -> list[SDVariable]:
     precision, x = widened(x)
-    slope = _normal_distribution(x) + CHAIN(EXP(x * x * -0.5) * (2 * math.pi) ** -0.5, x)
+    slope = NDTR(x) + CHAIN(EXP(x * x * -0.5) * (2 * math.pi) ** -0.5, x)
     return [precision.give(CHAIN(precision.take(grad), slope))]
 
 
@@ -167,7 +163,7 @@ class Activations(Namespace):
         array([-0.1587,  0.    ,  0.8413])
         """
         precision, x = widened(x)
-        return precision.give(CHAIN(_normal_distribution(x), x))
+        return precision.give(CHAIN(NDTR(x), x))
 
     @op("elu")
     def elu(self, x: SDVariable) -> SDVariable:

@@ -189,6 +189,11 @@ ACOSH = _smooth("acosh", np.arccosh, lambda x, y: 1 / (SQRT(x - 1) * SQRT(x + 1)
 ATANH = _smooth("atanh", np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
 ERF = _smooth("erf", _each(math.erf), lambda x, y: _bell(x))
 ERFC = _smooth("erfc", _each(math.erfc), lambda x, y: -_bell(x))
+NDTR = _smooth(
+    "ndtr",
+    _each(lambda x: math.erfc(x * -math.sqrt(0.5)) / 2),
+    lambda x, y: EXP(x * x * -0.5) * (2 * math.pi) ** -0.5,
+)
 ATAN2 = _define(
     "atan2",
     FLOATS,

@@ -20,7 +20,6 @@ from samediff.core.sizes import Atom, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _AHEAD = 8  # elements for each turn of a scatter that is not in vectors
-_WINDOW = 50  # instructions
 _SHORT_SUM = 16  # up to this many FLOAT additions in a row lose too little to need DOUBLE
 
 
@@ -36,10 +35,7 @@ class NestWriter(Lanes):
         self.reductions = [store for store in nest.stores if store.combine]
         self.reduced = [axis for axis in loops.spans if axis in nest.reduced]
         self.across_lanes = loops.vector in self.reduced
-        # A small window is cheaper written out than looped over.
-        taps = product(map(extent, nest.reduced))
-        whole = not (blocked and nest.axes[0] in nest.reduced)
-        self.window = whole and isinstance(taps, int) and taps * sum(store.cost for store in nest.stores) <= _WINDOW
+        self.window = loops.window and not (blocked and nest.axes[0] in nest.reduced)
         self.running = self._running()
         # A load may have to wait for the address of the store before it, so a scatter reads several places ahead.
         self.scatters = [store.target.offset for store in nest.stores if store.target.offset and store.ordered]

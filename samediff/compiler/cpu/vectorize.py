@@ -10,8 +10,9 @@ from samediff.compiler.cpu.target import Target
 from samediff.compiler.expressions import Access, sizes_in, walk
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import estimate, extent
-from samediff.core.sizes import Atom, Dim, linear_in, unknowns
+from samediff.core.sizes import Atom, Dim, linear_in, product, unknowns
 
+_WINDOW = 50  # instructions
 NEAR = 8  # the longest step between lanes for which whole vectors are moved and shuffled
 
 
@@ -25,6 +26,7 @@ class Loops(NamedTuple):
     cost: float  # roughly the instructions for the whole nest
     across: Atom | None = None  # an axis along which some loads are contiguous, and so are read in square tiles
     turned: tuple[Access, ...] = ()  # those loads
+    window: bool = False  # whether the reduced axes are so short that their loops are better written out
 
 
 def slope(access: Access, axis: Atom) -> Dim | None:
@@ -91,7 +93,18 @@ def choose_loops(nest: Nest, target: Target, block: int | None = None) -> Loops:
             best = Loops(spans, axis, lanes, unroll, cost, across, turned)
     # Kept axes go outside, so that a reduction stays in registers; the vector axis goes last among its like.
     order = sorted(spans, key=lambda axis: (axis in nest.reduced, axis == best.vector, axis == best.across))
-    return best._replace(spans={axis: spans[axis] for axis in order})
+    taps, kept = product(map(extent, nest.reduced)), [axis for axis in order if axis not in nest.reduced]
+    window = bool(nest.reduced) and isinstance(taps, int) and taps * work <= _WINDOW
+    if window and len(kept) > 2 and kept[-1] == best.vector and _has_weights(nest, *kept[-2:]):
+        # With the vector axis further out, the window's weights stay in registers.
+        order[len(kept) - 2 : len(kept)] = kept[:-3:-1]
+        best = best._replace(unroll=2)
+    return best._replace(spans={axis: spans[axis] for axis in order}, window=window)
+
+
+def _has_weights(nest: Nest, place: Atom, vector: Atom) -> bool:
+    """Whether some vector that the nest loads is the same at every place."""
+    return any(slope(x, place) == 0 and slope(x, vector) == 1 for store in nest.stores for x in store.reads)
 
 
 def _step_cost(step: Dim | None, lanes: int) -> int:

@@ -67,9 +67,12 @@ class Qr(PerMatrix):
         return [(rows, inner), (inner, columns)]
 
     def one(self, *matrices: Any) -> Sequence[Any]:
-        from scipy.linalg import qr
-
-        return list(qr(matrices[0], mode="full" if self.full else "economic", check_finite=False))
+        (a,) = matrices
+        inner, room = len(a) if self.full else min(a.shape), 64 * (max(a.shape) + 65)
+        packed, scales, *_ = routine("geqrf", a.dtype)(a, room)
+        r = np.where(np.tri(a.shape[1], inner, dtype=bool), packed[:inner].T, 0).T
+        wide = packed if inner <= a.shape[1] else np.pad(packed, [(0, 0), (0, inner - a.shape[1])])
+        return [routine("orgqr", a.dtype)(wide[:, :inner], scales, room, overwrite_a=True)[0], r]
 
     def many(self, *stacks: Any) -> Sequence[Any]:
         return np.linalg.qr(stacks[0], "complete" if self.full else "reduced")

@@ -1,5 +1,6 @@
 """How the time to import, build, differentiate, compile and run grows with the number of ops."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -38,6 +39,7 @@ def slices(sd: SameDiff, count: int):
 
 def stages(build, backend: str, count: int) -> list[float]:
     """Microseconds for each op, to build, to differentiate, for the first call and for a later one."""
+    gc.collect()  # or this graph would pay for freeing the last
     sd, times = SameDiff.create(backend), [perf_counter()]
     y, variables = build(sd, count)
     times.append(perf_counter())
@@ -53,10 +55,13 @@ def main() -> None:
     def seconds(code: str) -> float:
         return min(timeit.repeat(lambda: subprocess.run([sys.executable, "-c", code], check=True), number=1))
 
-    print(f"import samediff: {seconds('import samediff') - seconds('pass'):.3f} s\n")
-    print("| Graph | Backend | Ops | Build | Differentiate | First call | Later call |\n|---|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["SAMEDIFF_CACHE_DIR"] = cache
+        # An installed package has its bytecode.
+        os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="")
+        print(f"import samediff: {seconds('import samediff') - seconds('pass'):.3f} s\n")
+        print("| Graph | Backend | Ops | Build | Differentiate | First call | Later call |")
+        print("|---|---|--:|--:|--:|--:|--:|")
         for build in (chain, layers, slices):
             for backend in ("numpy", "cpu"):
                 for count in map(int, sys.argv[1:] or (10_000, 100_000)):

@@ -15,7 +15,7 @@ from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.operands import floating
 from samediff.ops.precision import Precision, widened
-from samediff.ops.primitives.elementwise import ABS, CHAIN, NDTR, EXP, EXPM1, LOG, LOG1P, TANH
+from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, NDTR, TANH
 from samediff.ops.primitives.movement import full_like, reshape
 
 if TYPE_CHECKING:

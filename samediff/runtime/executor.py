@@ -71,7 +71,7 @@ class Executor:
             results.append(np.asarray(value, order="C") if fresh else np.array(value, order="C"))
             seen.add(id(value))
         # In one call into C, so that Ctrl-C cannot come between two of them.
-        list(map(operator.setitem, arrays, [...] * self._state, results))
+        list(map(operator.setitem, arrays, [...] * self._state, results))  # type: ignore[arg-type]
         return results[self._state :]
 
     def evaluate(self, arrays: Sequence[Any], sizes: dict[Atom, int]) -> list[Any]:

@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow lint demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+test-slow: .venv/installed
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -251,3 +251,27 @@ def test_half_draws_use_all_their_bits(sd):
 
 def test_variadic_axes_by_keyword(sd):
     assert sd.cumsum([[1, 2], [3, 4]], axis=1).eval().tolist() == [[1, 3], [3, 7]]
+
+
+@pytest.mark.parametrize(("size", "width"), [(1, 1), (3, 2), (16, 1)])
+def test_any_number_of_small_systems(sd, size, width):
+    a, b = (sd.placeHolder(name, DataType.DOUBLE, "batch", size, n) for name, n in (("a", size), ("b", width)))
+    x = sd.linalg.solve(a, b)
+    function = sd.function([a, b], [x, *sd.gradients(x.sum(), b)])
+    for count in (0, 1, 130):
+        left, right = floats(count, size, size), floats(count, size, width, seed=1)
+        found, grad = function(left, right)
+        np.testing.assert_allclose(found, np.linalg.solve(left, right), 1e-8)
+        np.testing.assert_allclose(grad, np.linalg.solve(left.mT, np.ones_like(right)), 1e-8)
+    left[5, 0, 0] = np.inf
+    assert np.isnan(function(left, right)[0]).any((1, 2)).nonzero()[0].tolist() == [5]
+    left[7] = size - 1
+    with pytest.raises(np.linalg.LinAlgError, match=r"\[7\]"):
+        function(left, right)
+
+
+def test_a_custom_gradient_that_solves_small_systems_is_linear(sd):
+    a, b = floats(70, 2, 2) + 4 * np.eye(2), sd.var("b", floats(70, 2, 1))
+    solve = sd.linalg.solve
+    (x,) = sd.customGradient(lambda sd, v: [solve(a, v[0])], lambda sd, v, y, g: [solve(a.mT, g[0])], b)
+    np.testing.assert_allclose(sd.jvp(x, b, np.ones((70, 2, 1))).eval(), np.linalg.solve(a, np.ones((70, 2, 1))))

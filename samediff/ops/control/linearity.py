@@ -100,6 +100,10 @@ class _Analysis:
             return [_Form.ZERO]
         if isinstance(op, Apply):
             return [_primitive(op, inputs)]
+        if isinstance(op, Defined) and op.opName() == "solve" and op._definition.gradient:
+            # Its body may eliminate with both sides in one array.
+            linear = _Form.FIXED in inputs[0] and _Form.LINEAR in inputs[1]
+            return [_common(inputs) & _Form.FIXED | (_Form.LINEAR if linear else _Form.ANY)]
         if isinstance(op, Expanded):
             return self._call(op.body(), inputs)
         if isinstance(op, Cond):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from samediff.core.errors import ArgumentError, ShapeError
 from samediff.core.shapes import Requirement, broadcast_shapes
 from samediff.core.sizes import product
+from samediff.ops.linalg.elimination import eliminated, is_many_small
 from samediff.ops.linalg.matrices import guarded, matrix_shape, offsets, square, triangle
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import is_number
@@ -74,6 +75,12 @@ class Solvers(Namespace):
     def _solve(self, a: SDVariable, b: SDVariable, adjoint: bool, lower: bool | None, check: bool) -> SDVariable:
         if lower is not None:
             return TriangularSolve(check, adjoint, lower).results(a, b)[0]
+        if is_many_small(b):
+            x = eliminated(swap_last(a) if adjoint else a, b)
+            # LAPACK's way tells a singular matrix from one that is not finite, and says which it is.
+            finite, lapack = self.sd.all(self.sd.math.isFinite(x)), Solve(check, adjoint)
+            checked: SDVariable = self.sd.ifCond(finite, lambda _: x, lambda _: lapack.results(a, b)[0])
+            return checked
         # As a step of its own, the factorisation of a large matrix is shared with the gradient.
         batch, size, _ = matrix_shape(a)
         small = size <= SMALL if isinstance(size, int) else bool(batch)

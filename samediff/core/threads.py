@@ -32,7 +32,13 @@ def thread_count() -> int:
 def all_in_parallel(task: Callable[[T], bool], parts: Sequence[T]) -> bool:
     """Run a NumPy task on each part at once, the first in this thread. Whether it succeeded on all."""
     others = [_helpers(os.getpid()).submit(task, part) for part in parts[1:]]
-    return all([task(parts[0]), *(each.result() for each in others)])
+    # A part whose thread has not yet got a core is done here too.
+    return all(
+        [
+            task(parts[0]),
+            *(task(x) if each.cancel() else each.result() for each, x in zip(others, parts[1:], strict=True)),
+        ]
+    )
 
 
 @functools.cache

@@ -36,7 +36,7 @@ def _whole(x: SDVariable, number: Any) -> SDVariable:
 class Diagonals(Namespace):
     """What `sd.math` and `sd.linalg` both have."""
 
-    @op("diag")
+    @op("diag", gradient=lambda grad, y, x: [x.graph.owner.linalg.diagPart(grad)])
     def diag(self, x: SDVariable) -> SDVariable:
         """The diagonal matrix of a vector. In general the shape s becomes s + s, with `out[i, i] = x[i]`.
 

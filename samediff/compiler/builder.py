@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,14 @@ class Builder:
                 live.update(node.inputs)
                 kept.append(node)
         return Program(self.inputs, kept[::-1], list(outputs), self.requirements)
+
+
+def rewritten(program: Program, rewrite: Callable[[Builder, Node, list[Node]], Any]) -> Program:
+    """A program with the same inputs, in which `rewrite` has added what stands for each node, as for `Builder.copy`."""
+    builder = Builder(program.requirements)
+    copies = {node: builder.input(node.descriptor) for node in program.inputs}
+    builder.copy(program.nodes, copies, functools.partial(rewrite, builder))
+    return builder.finish([copies[node] for node in program.outputs])
 
 
 def rebuild(program: Program, change: Callable[[Any], Primitive]) -> Program:

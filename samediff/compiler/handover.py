@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, NamedTuple
 
-from samediff.compiler.builder import Builder
+from samediff.compiler.builder import Builder, rewritten
 from samediff.compiler.control import Control, Loop, programs_in, sizes_needed
 from samediff.compiler.program import Item, Node, Program, Several
 from samediff.compiler.pruning import prune
@@ -77,11 +77,10 @@ def _handover(writer: Node, writing: Loop, reader: Node, reading: Loop) -> _Hand
 
 def _narrowed(program: Program) -> Program:
     """The program with its handovers done. Writers gain outputs and readers sequences; pruning drops the old ones."""
-    builder, handovers = Builder(program.requirements), _handovers(program)
-    copies: dict[Node, Any] = {node: builder.input(node.descriptor) for node in program.inputs}
+    handovers = _handovers(program)
     handed: dict[Node, dict[Node, Node]] = {}  # for each reader, the stacked values of its gathers
 
-    def rewrite(node: Node, inputs: list[Node]) -> Any:
+    def rewrite(builder: Builder, node: Node, inputs: list[Node]) -> Any:
         control = node.primitive
         if not isinstance(control, Control):
             return builder.add(control, *inputs)
@@ -97,8 +96,7 @@ def _narrowed(program: Program) -> Program:
             handed.setdefault(reader, {})[gather] = stacked
         return dict(enumerate(results))
 
-    builder.copy(program.nodes, copies, rewrite)
-    return builder.finish([copies[node] for node in program.outputs])
+    return rewritten(program, rewrite)
 
 
 def _exchanged(body: Program, split: int, received: list[Node], giving: list[_Handover]) -> Program:

@@ -11,7 +11,7 @@ from typing import Any
 
 from samediff.compiler.accumulators import fits_stacked, with_sums_outside
 from samediff.compiler.batching import Batcher, Operand
-from samediff.compiler.builder import Builder
+from samediff.compiler.builder import Builder, rewritten
 from samediff.compiler.control import Control, Loop, downstream, may_fail, sizes_needed
 from samediff.compiler.program import Item, Node, Program
 from samediff.compiler.simplify import number_in
@@ -29,10 +29,8 @@ _TINY = 16  # elements; a body of values this small runs in registers, where che
 
 def hoist(program: Program) -> Program:
     """The program with work moved out of its loops, the innermost first."""
-    builder = Builder(program.requirements)
-    copies = {node: builder.input(node.descriptor) for node in program.inputs}
 
-    def rewrite(node: Node, inputs: list[Node]) -> Any:
+    def rewrite(builder: Builder, node: Node, inputs: list[Node]) -> Any:
         control = node.primitive
         if not isinstance(control, Control):
             return builder.add(control, *inputs)
@@ -42,8 +40,7 @@ def hoist(program: Program) -> Program:
         results = with_sums_outside(builder, control, inputs, lambda loop: _Split(builder, loop, inputs).results())
         return dict(enumerate(results))
 
-    builder.copy(program.nodes, copies, rewrite)
-    return builder.finish([copies[node] for node in program.outputs])
+    return rewritten(program, rewrite)
 
 
 class _Split:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from samediff.compiler.builder import Builder, rebuild
+from samediff.compiler.builder import Builder, rebuild, rewritten
 from samediff.compiler.control import Control
 from samediff.compiler.handover import hand_over_rows
 from samediff.compiler.hoisting import hoist
@@ -79,17 +79,14 @@ def share_factorisations(program: Program) -> Program:
     whole = {node.inputs[0]: svd for node in program.nodes if isinstance(svd := node.primitive, Svd) and svd.vectors}
     if not whole:
         return program
-    builder = Builder(program.requirements)
-    copies = {node: builder.input(node.descriptor) for node in program.inputs}
 
-    def rewrite(node: Node, inputs: list[Node]) -> Node:
+    def rewrite(builder: Builder, node: Node, inputs: list[Node]) -> Node:
         if node.primitive != Svd() or node.inputs[0] not in whole:
             return builder.add(node.primitive, *inputs)
         first = Slice((0,) * len(node.shape), (1,) * len(node.shape), node.shape)
         return builder.add(first, builder.add(whole[node.inputs[0]], *inputs))
 
-    builder.copy(program.nodes, copies, rewrite)
-    return builder.finish([copies[node] for node in program.outputs])
+    return rewritten(program, rewrite)
 
 
 PASSES: list[Callable[[Program], Program]] = [unify_sizes, share_factorisations, optimize_control]

@@ -82,8 +82,8 @@ class Plan:
         for each in PASSES:
             program = each(program)
         self._targets = [target.cell for target in updates if target.cell]
-        key = program.inputs[sources.index(None)] if None in sources and not in_double else None
         # A checked plan draws the same numbers each time, so that its differences mean something.
+        key = program.inputs[sources.index(None)] if None in sources and not in_double else None
         self._draws = bool(key and any(key in node.inputs for node in program.nodes))
         if key and self._draws:
             program, read = advancing(program, key), [source for source in read if source is not None]

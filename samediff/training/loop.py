@@ -30,17 +30,18 @@ if TYPE_CHECKING:
 def fit(
     trainer: Trainer,
     data: Any,
-    epochs: int,
-    batch_size: int | None,
-    shuffle: bool,
-    validation: Any,
-    listeners: Any,
-    steps: int | None,
-    frequency: int,
-    progress: bool | None,
-    comm: Any,
+    epochs: int = 1,
+    batchSize: int | None = None,
+    shuffle: bool = True,
+    validation: Any = None,
+    listeners: Any = (),
+    stepsPerEpoch: int | None = None,
+    *,
+    validationFrequency: int = 1,
+    progress: bool | None = None,
+    comm: Any = None,
 ) -> History:
-    """Check the arguments of `SameDiff.fit`, and train."""
+    """As `SameDiff.fit`, for one trainer."""
     graph = trainer.graph
     team = Team(comm, trainer) if comm not in (None, False) else None
     team = team if team and team.size > 1 else None
@@ -50,16 +51,16 @@ def fit(
                 "the second argument of fit is the number of epochs, not an array; "
                 'give the data as one dict, as in fit({"x": features, "y": labels})'
             )
-        epochs, steps = count(0)("epochs", epochs), optional(count())("stepsPerEpoch", steps)
-        frequency = count()("validationFrequency", frequency)
+        epochs, steps = count(0)("epochs", epochs), optional(count())("stepsPerEpoch", stepsPerEpoch)
+        frequency = count()("validationFrequency", validationFrequency)
         everyone = [*graph.owner.getListeners(), *listeners_in(listeners)]
         trainer.getTrainingConfig()
         mappings = trainer.mappings()
-        batches = source(graph, data, batch_size, mappings, graph.randomness.seed if shuffle else None)
+        batches = source(graph, data, batchSize, mappings, graph.randomness.seed if shuffle else None)
         held_out = None
         if validation is not None:
             with _validating():
-                held_out = source(graph, validation, batch_size if is_arrays(validation) else None, mappings)
+                held_out = source(graph, validation, batchSize if is_arrays(validation) else None, mappings)
         if team:
             team.meet("epochs and steps", (batches.length, epochs, steps, frequency, held_out is None))
         loop = Loop(trainer, everyone, team, held_out)

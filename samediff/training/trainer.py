@@ -29,7 +29,6 @@ from samediff.training.step import Problem, Step
 from samediff.training.updaters import Updater, update_type
 
 if TYPE_CHECKING:
-    from samediff.training.history import History
     from samediff.variable import SDVariable
 
 _PLANS_KEPT = 32
@@ -180,34 +179,7 @@ class Trainer:
         losses = self.step((*batch,))(batch.values())
         return float(losses[0]) if len(losses) == 1 else sum(map(float, losses))
 
-    def fit(
-        self,
-        data: Any,
-        epochs: int = 1,
-        batchSize: int | None = None,
-        shuffle: bool = True,
-        validation: Any = None,
-        listeners: Any = (),
-        stepsPerEpoch: int | None = None,
-        *,
-        validationFrequency: int = 1,
-        progress: bool | None = None,
-        comm: Any = None,
-    ) -> History:
-        """As `SameDiff.fit`."""
-        return fit(
-            self,
-            data,
-            epochs,
-            batchSize,
-            shuffle,
-            validation,
-            listeners,
-            stepsPerEpoch,
-            validationFrequency,
-            progress,
-            comm,
-        )
+    fit = fit
 
     def getTrainingConfig(self) -> TrainingConfig:
         """The config, with this trainer's counters."""

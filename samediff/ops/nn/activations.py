@@ -15,7 +15,7 @@ from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.operands import floating
 from samediff.ops.precision import Precision, widened
-from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, NDTR, TANH
+from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, NDTR, TANH, normal_density
 from samediff.ops.primitives.movement import full_like, reshape
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def _softmax_gradient(grad: SDVariable, y: SDVariable, x: SDVariable, dimension:
 
 def _exact_gelu_gradient(grad: SDVariable, y: SDVariable, x: SDVariable) -> list[SDVariable]:
     precision, x = widened(x)
-    slope = NDTR(x) + CHAIN(EXP(x * x * -0.5) * (2 * math.pi) ** -0.5, x)
+    slope = NDTR(x) + CHAIN(normal_density(x), x)
     return [precision.give(CHAIN(precision.take(grad), slope))]
 
 

@@ -122,6 +122,11 @@ def _share(grad: SDVariable, wins: SDVariable, ties: SDVariable) -> SDVariable:
     return _where(wins, grad, _where(ties, grad * 0.5, 0))
 
 
+def normal_density(x: SDVariable) -> SDVariable:
+    """The slope of `NDTR`."""
+    return EXP(x * x * -0.5) * math.pow(2 * math.pi, -0.5)
+
+
 def _bell(x: SDVariable) -> SDVariable:
     return EXP(-(x * x)) * (2 / math.sqrt(math.pi))
 
@@ -192,7 +197,7 @@ ERFC = _smooth("erfc", _each(math.erfc), lambda x, y: -_bell(x))
 NDTR = _smooth(
     "ndtr",
     _each(lambda x: math.erfc(x * -math.sqrt(0.5)) / 2),
-    lambda x, y: EXP(x * x * -0.5) * (2 * math.pi) ** -0.5,
+    lambda x, y: normal_density(x),
 )
 ATAN2 = _define(
     "atan2",

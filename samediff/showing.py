@@ -38,20 +38,23 @@ class Showing(Namespace):
         """The picture before layout, for a graph of any size. `gradients` adds the reverse pass."""
         from samediff.drawing.diagram import diagram_of
         from samediff.drawing.dot import digraph
+        from samediff.drawing.view import View
 
-        return digraph(diagram_of(self.sd, gradients))
+        return digraph(diagram_of(self.sd, View(gradients)))
 
     def toSvg(self, gradients: bool = False) -> str:
         """The picture as SVG text. `gradients` adds the reverse pass."""
         from samediff.drawing.output import draw
+        from samediff.drawing.view import View
 
-        return draw(self.sd, gradients, "svg").decode()
+        return draw(self.sd, View(gradients), "svg").decode()
 
     def render(self, path: str | os.PathLike[str], gradients: bool = False) -> Path:
         """Write the picture to a `.svg`, `.png`, `.pdf`, `.dot` or `.gv` file, and return its path."""
-        from samediff.drawing.output import draw, format_of, write
+        from samediff.drawing.output import render
+        from samediff.drawing.view import View
 
-        return write(path, draw(self.sd, gradients, format_of(path)))
+        return render(self.sd, View(gradients), path)
 
     def _repr_svg_(self) -> str | None:
         # Jupyter calls this unasked, so a graph that would keep it waiting shows as its repr.

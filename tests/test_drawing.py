@@ -15,6 +15,8 @@ import pytest
 
 from samediff import DataType, SameDiff, SameDiffError
 from samediff.drawing import engine, layout
+from samediff.drawing.output import draw
+from samediff.drawing.view import Heat, View
 
 SVG = "{http://www.w3.org/2000/svg}"
 TOOLTIP = "{http://www.w3.org/1999/xlink}title"
@@ -156,6 +158,15 @@ def test_labels_and_tooltips(model):
     assert tooltip(picture.node("logits")) == f"logits: FLOAT (batch, 2)\nop net/multiply\ntest_drawing.py:{line}"
     shapes = Counter(text for edge in picture.all("edge") for text in texts(edge))
     assert shapes == {"(batch, 4)": 1, "(4, 2)": 1, "(2,)": 1, "(batch, 2)": 4}
+
+
+def test_heat_colours_ops(model):
+    matmul, add = model.ops()[:2]
+    heat = Heat({matmul: 3.0, add: 1.0}, {matmul: "2 calls"}, "{:g} ms".format)
+    picture = Picture(draw(model, View(heat=heat), "svg"))
+    hot, warm = picture.node("net/dense/matmul"), picture.node("net/dense/add")
+    assert "3 ms" in texts(hot)[-1] and "2 calls" in tooltip(hot)
+    assert outline(hot).get("fill") < outline(warm).get("fill") < "#ffffff"
 
 
 def test_scopes_nest(model):

@@ -12,6 +12,7 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import shape_text
 from samediff.drawing.gradients import gradient_owners, with_gradients
 from samediff.drawing.text import scope_of
+from samediff.drawing.view import Heat, View
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -44,6 +45,7 @@ class Node:
     tooltip: list[str]
     shape: str = ""
     reverse: bool = False  # whether it is part of the reverse pass
+    heat: float | None = None  # as a share of the greatest
 
 
 @dataclass(eq=False)
@@ -82,12 +84,23 @@ class Diagram(NamedTuple):
     edges: list[Edge]
 
 
-def diagram_of(sd: SameDiff, gradients: bool) -> Diagram:
-    """The diagram of the graph, with its reverse pass if `gradients`."""
+def diagram_of(sd: SameDiff, view: View) -> Diagram:
+    """The diagram of the graph."""
     with sd.graph.lock:
-        shown = with_gradients(sd) if gradients else sd
+        shown = with_gradients(sd) if view.gradients else sd
         nodes = _nodes(shown)
+        if view.heat:
+            _warm({op: nodes[shown.graph.ops[op.own_name]] for op in sd.ops()}, view.heat)
         return Diagram(list(dict.fromkeys(nodes.values())), list(_edges(shown, nodes)))
+
+
+def _warm(nodes: dict[DifferentialFunction, Node], heat: Heat) -> None:
+    greatest = max(heat.values.values(), default=0) or 1
+    for op, node in nodes.items():
+        node.tooltip += heat.notes.get(op, "").splitlines()
+        if op in heat.values:
+            node.heat = heat.values[op] / greatest
+            node.lines.append(heat.spell(heat.values[op]))
 
 
 def _nodes(sd: SameDiff) -> dict[SDVariable | DifferentialFunction, Node]:

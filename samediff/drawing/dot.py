@@ -72,7 +72,8 @@ def _nodes(ids: dict[Node, str], shown_on_edges: set[Node], clusters: bool) -> I
             )
         label = _label([*node.lines, node.shape] if node.shape and node not in shown_on_edges else node.lines)
         kind = node.role.name.lower()
-        yield f"{ids[node]} [label={label} tooltip={_tooltip(node.tooltip)} class={kind} {_STYLES[node.role]}]"
+        heat = "" if node.heat is None else f' fillcolor="0.05 {0.75 * node.heat:.3f} 1"'
+        yield f"{ids[node]} [label={label} tooltip={_tooltip(node.tooltip)} class={kind} {_STYLES[node.role]}{heat}]"
     yield from "}" * len(entered)
 
 

@@ -11,6 +11,7 @@ from samediff.core.files import replacing
 from samediff.drawing.diagram import diagram_of
 from samediff.drawing.dot import digraph
 from samediff.drawing.layout import check_size, lay_out
+from samediff.drawing.view import View
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -28,16 +29,17 @@ def format_of(path: str | os.PathLike[str]) -> str:
     return _FORMATS[extension]
 
 
-def draw(sd: SameDiff, gradients: bool, file_format: str) -> bytes:
+def draw(sd: SameDiff, view: View, file_format: str) -> bytes:
     """The contents of a file that shows the graph."""
     if file_format == "dot":
-        return str(digraph(diagram_of(sd, gradients)).source).encode()
+        return str(digraph(diagram_of(sd, view)).source).encode()
     check_size(nodes=len(sd.graph.ops))  # before any time goes into differentiating a graph that is too large
-    return lay_out(diagram_of(sd, gradients), file_format)
+    return lay_out(diagram_of(sd, view), file_format)
 
 
-def write(path: str | os.PathLike[str], contents: bytes) -> Path:
-    """Write the whole file, or leave what was there."""
+def render(sd: SameDiff, view: View, path: str | os.PathLike[str]) -> Path:
+    """Write the whole picture in the format of `path`, or leave what was there."""
+    contents = draw(sd, view, format_of(path))
     with replacing(path) as stream:
         stream.write(contents)
     return Path(path)

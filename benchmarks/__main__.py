@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from benchmarks.frameworks import FRAMEWORKS, OURS, PEERS
-from benchmarks.jobs import JOBS
+from benchmarks.jobs import GRADIENT_JOBS as JOBS
 from benchmarks.report import report
 from benchmarks.runner import BenchmarkError, run
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 Gradient = Callable[..., Sequence[np.ndarray]]
+Call = Callable[[], object]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,9 @@
-"""The jobs: each one's arrays and its loss, written once for all frameworks."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""Jobs that time one call for a loss and its gradients."""
 
 import numpy as np
 
+from benchmarks.jobs.job import Job, Resize
 from benchmarks.ops import Ops, Tensor
-
-Resize = Callable[[int], int]
-
-
-@dataclass(frozen=True)
-class Job:
-    """A scalar `loss(ops, *parameters, *data)`, to be differentiated with respect to the parameters."""
-
-    size: str
-    loss: Callable[..., Tensor]
-    parameters: list[np.ndarray]
-    data: list[np.ndarray]
 
 
 def rosenbrock(random: np.random.Generator, resize: Resize) -> Job:
@@ -98,26 +84,3 @@ def ode(random: np.random.Generator, resize: Resize) -> Job:
 
     parameters = [np.array([1.5, 1.0, 3.0, 1.0]), np.array([1.0, 1.0])]
     return Job(f"{steps} steps", loss, parameters, [random.uniform(0.5, 5, (steps, 2))])
-
-
-JOBS = {job.__name__: job for job in (rosenbrock, logreg, gmm, reductions, ode)}
-
-
-def make_job(name: str, seed: int | None) -> Job:
-    """The job at its standard sizes or, given a seed, at odd ones from about 0.5 to 1.5 times those."""
-    random = np.random.default_rng([seed or 0, *name.encode()])
-
-    def resize(standard: int) -> int:
-        return standard if seed is None else int(standard * random.uniform(0.5, 1.5)) | 1
-
-    job = JOBS[name](random, resize)
-    return Job(job.size, job.loss, list(map(aligned, job.parameters)), list(map(aligned, job.data)))
-
-
-def aligned(array: np.ndarray, boundary: int = 64) -> np.ndarray:
-    """A copy that starts on a cache line. JAX would copy any other array on every call."""
-    buffer = np.empty(array.nbytes + boundary, np.uint8)
-    start = -buffer.ctypes.data % boundary
-    copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy

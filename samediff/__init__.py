@@ -21,6 +21,7 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.names import NameScope
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Size
+from samediff.debugging.profiles import Profile, ProfileRow
 from samediff.differentiating import OutAndGrad
 from samediff.ops.base import Condition, Conditions, MMulTranspose
 from samediff.ops.cnn import (
@@ -254,6 +255,8 @@ __all__ = [
     "Pooling3DConfig",
     "Pooling3DType",
     "PrecisionRecallCurve",
+    "Profile",
+    "ProfileRow",
     "ROCBinary",
     "ROCMultiClass",
     "RampSchedule",

@@ -10,9 +10,8 @@ from typing import Any, Self
 from samediff.autodiff.derivatives import Derivatives
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
-from samediff.differentiating import Differentiating
 from samediff.evaluating import Evaluating
-from samediff.fitting import Fitting
+from samediff.inspecting import Inspecting
 from samediff.ops.base import SDBaseOps
 from samediff.ops.base.creating import factory_or_op
 from samediff.ops.bitwise import SDBitwise
@@ -31,7 +30,7 @@ from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Fitting, Differentiating, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
+class SameDiff(Inspecting, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:

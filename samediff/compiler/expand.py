@@ -64,15 +64,15 @@ class _Expansion:
         return self.source(variable)
 
     def run(self, ops: Iterable[DifferentialFunction], values: dict[SDVariable, Node], top: bool = False) -> None:
-        builder = self.builder
+        builder, outer = self.builder, self.builder.origin
         for op in ops:
-            if op.source:
-                builder.origin = op
+            builder.origin = op if op.source else outer
             for requirement in op.requirements if top else ():
                 builder.requirements.setdefault(requirement, builder.origin)
             inputs = [values.get(each) or self.value_of(each, values) for each in op.arguments]
             for result, node in zip(op.results, self.apply(op, inputs), strict=True):
                 values.setdefault(result, node)
+        builder.origin = outer
 
     def call(self, body: Body, inputs: Sequence[Node], top: bool = False) -> list[Node]:
         values = dict(zip(body.inputs, inputs, strict=True))

@@ -25,11 +25,13 @@ from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import (
     Choose,
     Library,
+    Nested,
     Repeat,
     Scope,
     Sizing,
     Statement,
     Step,
+    Store,
     box,
 )
 from samediff.compiler.stores import Stores, axes_in
@@ -93,7 +95,11 @@ class _Lowering(Stores):
         for node in program.nodes:
             if node in self.placement.stored and node not in self.buffers:
                 self.known.clear()
+                start = len(self.statements)
                 self._store(node)
+                for statement in self.statements[start:]:
+                    if isinstance(statement, (Store, Nested)):
+                        statement.node = node
         sources = [self.buffer(node) for node in program.outputs]
         for position, (node, buffer) in enumerate(results[:carries]):
             # Carries that change places must all be read before any is written.

@@ -75,6 +75,7 @@ class Store:
     ordered: tuple[Atom, ...] = ()
     start: Expr | None = None  # what a reduction adds to, in place of its identity
     product: Product | None = None
+    node: Node | None = None  # whose buffer it helps to fill, for profiles; None for a mere copy
 
     @cached_property
     def expressions(self) -> list[Expr]:
@@ -181,6 +182,7 @@ class Nested(Step):
     """A step with steps inside. Its inputs and outputs are all the outer buffers that those touch."""
 
     bodies: list[list[Any]]
+    node: Node | None = field(default=None, kw_only=True)
 
 
 @dataclass(eq=False)

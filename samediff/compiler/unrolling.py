@@ -47,4 +47,4 @@ def _scalars(store: Store) -> Iterator[Store]:
             pairs = [a.apply(kind, b) for a, b in zip(terms[::2], terms[1::2], strict=False)]
             terms = pairs + terms[2 * len(pairs) :]
         value = terms[0] if terms else constant(identity(kind, store.value.dtype), store.value.dtype)
-        yield Store((), _at(kept).access(store.target), value)
+        yield Store((), _at(kept).access(store.target), value, node=store.node)

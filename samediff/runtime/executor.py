@@ -50,7 +50,7 @@ class Executor:
             self._steps.append(_Step(node, _kernel(node, readers), [each.number for each in inputs], freed))
         self._steps.reverse()
         controls = ((node, node.primitive) for node in program.nodes if isinstance(node.primitive, Control))
-        self._inner = {node: list(map(Executor, control.programs)) for node, control in controls}
+        self._inner = {node: list(map(type(self), control.programs)) for node, control in controls}
 
     def stages(self) -> Mapping[str, Callable[[], str]]:
         """This backend runs the program as it is."""

@@ -14,7 +14,7 @@ from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
 from samediff.core.graph import Graph
-from samediff.core.memory import paused_collector
+from samediff.core.memory import paused_collector, stored_copy
 from samediff.core.sizes import Atom
 from samediff.core.variable import Cell
 from samediff.runtime.executor import Executor
@@ -131,7 +131,22 @@ class Plan:
             results = self.executable.repeat(arrays)
             return self._check_and_run(arrays) if results is None else results
 
+    @property
+    def state(self) -> int:
+        """How many of the program's first inputs a run writes over."""
+        return self._fed.start
+
+    def rehearsal(self, feeds: Iterable[Any]) -> tuple[list[Array], dict[Atom, int]]:
+        """The program's inputs and sizes for the next call. Those that a run writes over are copies."""
+        with self.graph.lock:
+            Cell.loans[0] += 1
+            state = [self.graph.randomness.key] * self._draws + [cell.array for cell in self._targets]
+            return self._checked([*map(stored_copy, state), *feeds, *[cell.array for cell in self._cells]])
+
     def _check_and_run(self, values: Sequence[Any]) -> list[Array]:
+        return self.executable.run(*self._checked(values))
+
+    def _checked(self, values: Sequence[Any]) -> tuple[list[Array], dict[Atom, int]]:
         if len(values) != len(self._slots):
             names = ", ".join(self._slots[position].name for position in self._fed)
             given = len(values) - len(self._slots) + len(self._fed)
@@ -147,4 +162,4 @@ class Plan:
             if len(self._sizes) >= 256:
                 self._sizes.clear()
             self._sizes[shapes] = sizes
-        return self.executable.run(arrays, sizes)
+        return arrays, sizes

@@ -22,7 +22,7 @@ from samediff.core.sizes import unknowns
 class Compiled:
     """A program as LLVM IR, with all that a frame needs to know to run it."""
 
-    def __init__(self, program: Program, target: Target, state: int = 0) -> None:
+    def __init__(self, program: Program, target: Target, state: int = 0, writer: type[Driver] = Driver) -> None:
         self.program, self.target = program, target
         self.inputs, statements, self.outputs = lower(program, state)
         self.results = program.outputs[state:]
@@ -40,7 +40,7 @@ class Compiled:
         stores = [store for step in everything for nest in nests_of(step) for store in nest.stores]
         self.work = None if any(isinstance(step, Repeat) for step in everything) else work_of(stores, target)
         self.layout = Layout([buffer for buffer in self.inputs + self.outputs if buffer.role == "argument"])
-        driver = Driver(self.steps, self.layout, target)
+        driver = writer(self.steps, self.layout, target)
         self.text, self.callbacks = driver.module.text(), driver.callbacks
         for keys in (late, self.measured, map(Room, self.measured)):
             for key in keys:

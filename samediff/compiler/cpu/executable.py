@@ -7,6 +7,7 @@ from typing import Any
 
 from samediff.compiler.cpu import jit, pool, target
 from samediff.compiler.cpu.compile import Compiled
+from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.frame import Frame
 from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
@@ -17,8 +18,8 @@ from samediff.core.threads import thread_count
 class NativeExecutable:
     """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
 
-    def __init__(self, program: Program, state: int) -> None:
-        self._compiled = compiled = Compiled(program, target.host(), state)
+    def __init__(self, program: Program, state: int, writer: type[Driver] = Driver) -> None:
+        self._compiled = compiled = Compiled(program, target.host(), state, writer)
         self._library = jit.load(compiled.text, compiled.target)
         self._threads = thread_count()
         self._frames: list[Frame] = []

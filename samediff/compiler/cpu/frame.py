@@ -134,6 +134,14 @@ class Frame:
         makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late]
         return _Sized(words, sizes, makers, (expected, self._arena, [array.dtype for array in arrays]))
 
+    def sizes(self) -> dict[Atom, int]:
+        """The unknown sizes of the last run. One that was measured several times has its last value."""
+        return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in self._compiled.measured}
+
+    def working_bytes(self) -> int:
+        """The memory that the frame holds for temporaries."""
+        return self._arena.size + sum(memory.size for memory in self._late_memory.values())
+
     def add_late_outputs(self, results: list[Array]) -> None:
         """Put in the outputs whose sizes were found in mid-run."""
         compiled = self._compiled

@@ -93,7 +93,8 @@ def _packed(store: Store, marked: Product, width: int, packed: Dim) -> Iterator[
     inside = open_guards((extent(column) - 1 - at,)) or ()
     values = dict(zip((*batch, column, *store.reduced), index, strict=False)) | {column: at}
     element = load(Access(right.buffer, substitute(right.position, values), inside))
-    yield Packing(axes, Access(panels, flatten(index, shape)), guarded(inside, element, constant(0, panels.dtype)))
+    element = guarded(inside, element, constant(0, panels.dtype))
+    yield Packing(axes, Access(panels, flatten(index, shape)), element, node=store.node)
     place = (*(each.size() for each in batch), column.size() // width, *(each.size() for each in store.reduced))
     copy = Access(panels, flatten((*place, column.size() % width), shape))
     marked = marked._replace(right=copy, original=None if packed == 1 else right, packed=packed)

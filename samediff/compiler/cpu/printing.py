@@ -16,7 +16,7 @@ def schedule_text(inputs: Sequence[Buffer], steps: Sequence[Scheduled], outputs:
     ends = [
         f"{name} {' '.join(map(printer.buffer, each))}" for name, each in (("inputs", inputs), ("outputs", outputs))
     ]
-    return "\n".join([*ends, *_lines(steps, printer)])
+    return "\n".join([*ends, *lines_of(steps, printer)])
 
 
 class Printer:
@@ -61,11 +61,12 @@ class Printer:
         return f"{self.access(store.target, shared)} = {value}"
 
 
-def _lines(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
+def lines_of(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
+    """The steps as lines of text, each heading before what it holds."""
     for step in steps:
         if isinstance(step, Blocked):
             yield f"for blocks of {step.block} of the {step.rows} rows, in {step.shares} shares:"
-            yield from ("    " + line for line in _lines(step.nests, printer))
+            yield from ("    " + line for line in lines_of(step.nests, printer))
         elif isinstance(step, Nest):
             yield f"for {', '.join(f'{axis} < {extent(axis)}' for axis in step.axes)}:" if step.axes else "once:"
             yield from ("    " + printer.store(store) for store in step.stores)
@@ -78,7 +79,7 @@ def _lines(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
         elif isinstance(step, Nested):
             for heading, body in zip(_headings(step, printer), step.bodies, strict=True):
                 yield heading
-                yield from ("    " + line for line in _lines(body, printer))
+                yield from ("    " + line for line in lines_of(body, printer))
 
 
 def _headings(step: Nested, printer: Printer) -> list[str]:

@@ -220,5 +220,5 @@ def _total_by_share(nest: Nest, number: int, shares: Dim) -> Store:
     axes, (position, share) = box((result.size, shares))
     value = load(Access(totals, share * stride + position))
     if shares == 1:
-        return Store(axes, Access(result, position), value.to(result.dtype))
-    return Store(axes, Access(result, position), value, store.combine, axes[-1:])
+        return Store(axes, Access(result, position), value.to(result.dtype), node=store.node)
+    return Store(axes, Access(result, position), value, store.combine, axes[-1:], node=store.node)

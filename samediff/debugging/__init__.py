@@ -1,0 +1,1 @@
+"""Looking into a run: where its time goes, where a NaN came from, and each op's values."""

@@ -1,0 +1,69 @@
+"""The part of `SameDiff` that looks into a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from samediff.core.errors import ArgumentError, GraphError
+from samediff.debugging.profiles import Profile
+from samediff.differentiating import Differentiating
+from samediff.fitting import Fitting
+from samediff.running import Feed
+from samediff.runtime.plan import Plan
+from samediff.training.data import as_feed
+from samediff.training.trainer import Trainer
+from samediff.variable import SDVariable
+
+
+class Inspecting(Fitting, Differentiating):
+    """Each method looks at a run of the `outputs`, of `gradients`, or of a training `step`, and changes nothing.
+
+    `gradients` is True for every trainable variable, or some variables. `step` is True for the graph's own config, or
+    a trainer. With none of the three, the run is of `setOutputs`, or else of all that no op reads.
+    """
+
+    def profile(
+        self,
+        feed: Feed = None,
+        *outputs: Any,
+        gradients: Any = False,
+        step: bool | Trainer = False,
+        training: bool = False,
+        runs: int | None = None,
+    ) -> Profile:
+        """Time and memory by the user's ops and lines: the median of `runs` runs, or of a fifth of a second's."""
+        from samediff.debugging.timers import measure
+
+        plan, feed = self._inspected(feed, outputs, gradients, step, training)
+        return Profile(self.sd, measure(plan, feed.values(), runs), "(updater)" if step else "(no op)")
+
+    def _inspected(
+        self, feed: Any, outputs: Sequence[Any], gradients: Any, step: bool | Trainer, training: bool
+    ) -> tuple[Plan, dict[Any, Any]]:
+        """The plan that the request would run, and its feed."""
+        if step:
+            if outputs or gradients is not False:
+                raise ArgumentError("a training step takes no outputs and no gradients")
+            trainer = self._main_trainer() if step is True else step
+            if not isinstance(trainer, Trainer) or trainer.graph is not self.graph:
+                raise ArgumentError("step must be True, or a trainer of this graph")
+            feed = as_feed(feed, trainer.mappings())
+            return trainer.step((*feed,)), feed
+        if feed is not None and not hasattr(feed, "keys"):
+            raise ArgumentError(f"the feed comes first, as a dict of arrays or None; not {type(feed).__name__}")
+        feed = dict(feed or {})
+        with self.graph.lock:
+            wanted = None if gradients is False else () if gradients is True else (gradients,)
+            _, results = self._with_gradients((outputs or (self._results() if wanted is None else ()), wanted))
+            return self._plan(self._fed(feed), tuple(results), training), feed
+
+    def _results(self) -> list[SDVariable]:
+        """Those of `setOutputs`, or else the results of the ops that no op reads."""
+        graph = self.graph
+        read = {argument for op in graph.ops.values() for argument in op.arguments}
+        last = (each for op in graph.ops.values() if read.isdisjoint(op.results) for each in op.results)
+        found = graph.find_all(self.outputs() or ()) or list(last)
+        if not found:
+            raise GraphError("the graph has no ops")
+        return found

@@ -44,13 +44,20 @@ def _around(shape: Shape, axis: int, sizes: Shape, rest: int | None = None) -> S
     return (*whole[:axis], *sizes, *whole[axis + len(sizes) :])
 
 
-def windows(x: SDVariable, axis: int, geometry: Geometry, fill: Number = 0) -> SDVariable:
-    """`[..., *image, ...]` as `[..., *counts, *kernel, ...]`, the image starting at `axis`. Padding holds `fill`."""
+def with_padding(x: SDVariable, axis: int, geometry: Geometry, fill: Number = 0) -> SDVariable:
+    """`[..., *image, ...]` with `fill` around the image, which starts at `axis`."""
     shape, rank = x.getShape(), len(geometry.kernel)
     image = geometry.padded(shape[axis : axis + rank])
-    if image != shape[axis : axis + rank]:
-        canvas = full(x.graph, _around(shape, axis, image), fill, x.dataType())
-        x = Update(_around(shape, axis, geometry.before, 0), (1,) * len(shape), "set")(canvas, x)
+    if image == shape[axis : axis + rank]:
+        return x
+    canvas = full(x.graph, _around(shape, axis, image), fill, x.dataType())
+    return Update(_around(shape, axis, geometry.before, 0), (1,) * len(shape), "set")(canvas, x)
+
+
+def windows(x: SDVariable, axis: int, geometry: Geometry, fill: Number = 0) -> SDVariable:
+    """`[..., *image, ...]` as `[..., *counts, *kernel, ...]`, the image starting at `axis`. Padding holds `fill`."""
+    x = with_padding(x, axis, geometry, fill)
+    image = x.getShape()[axis : axis + len(geometry.kernel)]
     return Windows(axis, image, geometry.kernel, geometry.strides, geometry.dilations)(x)
 
 
@@ -66,13 +73,11 @@ def convolve(x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim
 
     The inputs have one dtype, and their sizes must agree as written.
     """
-    if not _reversed(geometry):
-        return _correlate(x, weights, geometry, groups, None)
-    return _Convolution(x.graph.owner, x, weights, geometry, groups).outputVariable()
+    return Convolution(x.graph.owner, x, weights, geometry, groups).outputVariable()
 
 
-class _Convolution(Composite):
-    """Takes the gradient of its image from `deconvolve`, where it is another convolution."""
+class Convolution(Composite):
+    """`convolve` as one op. It takes the gradient of its image from `deconvolve`, where that is another convolution."""
 
     def __init__(self, sameDiff: SameDiff, x: SDVariable, weights: SDVariable, geometry: Geometry, groups: Dim) -> None:
         super().__init__(sameDiff, x, weights)
@@ -82,7 +87,7 @@ class _Convolution(Composite):
         return "convolution"
 
     def formula(self, *inputs: SDVariable) -> SDVariable:
-        return _correlate(inputs[0], inputs[1], self.geometry, self.groups, None, by_image=True)
+        return _correlate(inputs[0], inputs[1], self.geometry, self.groups, None, bool(_reversed(self.geometry)))
 
     def pull_back(
         self,
@@ -91,6 +96,8 @@ class _Convolution(Composite):
         inputs: Sequence[SDVariable],
         wanted: Sequence[bool],
     ) -> Sequence[SDVariable | None]:
+        if not _reversed(self.geometry):
+            return super().pull_back(grads, results, inputs, wanted)
         (grad,), (x, weights) = grads, inputs
         assert grad is not None
         image = (
@@ -139,6 +146,35 @@ def deconvolve(
 
     A `guard` of 0 says that `y` is a gradient, as for `MatMul`.
     """
+    return Deconvolution(y.graph.owner, y, weights, geometry, image, groups, guard).outputVariable()
+
+
+class Deconvolution(Composite):
+    """`deconvolve` as one op, which an export can recognise."""
+
+    def __init__(
+        self,
+        sameDiff: SameDiff,
+        y: SDVariable,
+        weights: SDVariable,
+        geometry: Geometry,
+        image: Shape,
+        groups: Dim,
+        guard: int | None,
+    ) -> None:
+        super().__init__(sameDiff, y, weights)
+        self.geometry, self.image, self.groups, self.guard = geometry, image, groups, guard
+
+    def opName(self) -> str:
+        return "deconvolution"
+
+    def formula(self, *inputs: SDVariable) -> SDVariable:
+        return _spread(inputs[0], inputs[1], self.geometry, self.image, self.groups, self.guard)
+
+
+def _spread(
+    y: SDVariable, weights: SDVariable, geometry: Geometry, image: Shape, groups: Dim, guard: int | None
+) -> SDVariable:
     *places, outputs = y.getShape()
     rank, inputs, each = len(image), weights.getShape()[-2], outputs // groups
     split = reshape(weights, (*geometry.kernel, inputs, groups, each))

@@ -48,6 +48,17 @@ def _affine(
     return precision.give(x if bias is None else x + precision.along(bias, "the bias", x, axes))
 
 
+def layer_norm_arguments(rest: Sequence[Any], bias: Any, channelsFirst: bool) -> tuple[Any, bool, list[Any]]:
+    """The bias, the flag and the dimensions of `layerNorm`, of which the first two may come by position."""
+    others: list[Any] = list(rest)
+    followed = len(others) > 1 and not is_number(others[0])
+    if others and (followed or others[0] is None or common_type(others[0]).is_float):
+        bias = others.pop(0)
+    if others and is_flag(others[0]):
+        channelsFirst = bool(others.pop(0))
+    return bias, channelsFirst, others or [-1]
+
+
 def _noting_updates(method: Method) -> Method:
     """Let `batchNormRunning` note its new statistics in `graph.state_updates`, once the op is added and named."""
     add = typed("Callable[..., list[SDVariable]]", method)
@@ -86,15 +97,10 @@ class Normalisation(Namespace):
         >>> sd.nn.layerNorm([[1.0, 3.0]], [2.0, 2.0], 1).eval()
         array([[-2.,  2.]])
         """
-        others: list[Any] = list(rest)
-        followed = len(others) > 1 and not is_number(others[0])
-        if others and (followed or others[0] is None or common_type(others[0]).is_float):
-            bias = others.pop(0)
-        if others and is_flag(others[0]):
-            channelsFirst = bool(others.pop(0))
+        bias, channelsFirst, dimensions = layer_norm_arguments(rest, bias, channelsFirst)
         precision = Precision(self.graph, input, gain, bias)
         x = precision.take(input)
-        axes, _ = reduction_axes(x, others or [-1])
+        axes, _ = reduction_axes(x, dimensions)
         channels = axis_of(1 if channelsFirst else -1, len(x.getShape()))
         return _affine(precision, _unit_scaled(centered(x, axes), axes, epsilon), [channels], gain, bias)
 

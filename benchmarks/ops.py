@@ -24,17 +24,27 @@ class Ops(Protocol):
     def std(self, x: Tensor, axis: int) -> Tensor:
         """The standard deviation, with Bessel's correction."""
 
-    def squared_norm(self, x: Tensor, axis: int) -> Tensor: ...
+    def squared_norm(self, x: Tensor, axis: int) -> Tensor:
+        return self.sum(x**2, axis)
 
-    def dot(self, x: Tensor, y: Tensor, axis: int) -> Tensor: ...
+    def dot(self, x: Tensor, y: Tensor, axis: int) -> Tensor:
+        return self.sum(x * y, axis)
 
     def stack(self, *values: Tensor) -> Tensor:
         """Joins the values along a new first axis."""
+
+    def unstack(self, x: Tensor) -> list[Tensor]:
+        """The slices along the first axis, for a framework that leaves `scan` to Python."""
 
     def scan(
         self, body: ScanBody, carries: list[Tensor], sequences: list[Tensor], length: int
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Loops `body(ops, carries, slices) -> (carries, outputs)`; gives final carries, stacked outputs."""
+        unstacked, history = list(map(self.unstack, sequences)), []
+        for step in range(length):
+            carries, outputs = body(self, carries, [slices[step] for slices in unstacked])
+            history.append(outputs)
+        return carries, [self.stack(*output) for output in zip(*history, strict=True)]
 
     def tanh(self, x: Tensor) -> Tensor: ...
 
@@ -68,6 +78,11 @@ class Ops(Protocol):
 
     def max_pool(self, images: Tensor) -> Tensor:
         """Over windows of 2 x 2 that do not overlap, of NHWC images."""
+
+    def pool_windows(self, images: Tensor) -> Tensor:
+        """The windows of `max_pool`, along axes 2 and 4."""
+        batch, rows, columns, channels = images.shape
+        return images[:, : rows & ~1, : columns & ~1].reshape(batch, rows // 2, 2, columns // 2, 2, channels)
 
     def layer_norm(self, x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
         centered = x - self.mean(x, -1)[..., None]

@@ -1,54 +1,95 @@
-"""Writes results as Markdown, with the machine and versions that gave them."""
+"""Writes results as Markdown.
 
+`python -m benchmarks.report results.json [--chart chart.svg]` does so for a run that `make bench` saved.
+"""
+
+import argparse
 import os
 import platform
 import re
+from collections.abc import Callable, Iterable
 from importlib.metadata import distributions
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.frameworks import FRAMEWORKS, OURS, PEERS
-from benchmarks.runner import Result
+from benchmarks.frameworks import FRAMEWORKS, OURS, PEERS, UNKNOWN_BATCH
+from benchmarks.results import WARM, Result, Run
+from benchmarks.targets import verdicts
 
 MISSING = "-"
+Columns = dict[str, Callable[[Result], float | None]]
 
 
-def report(results: list[Result], frameworks: list[str], rounds: int) -> str:
-    sections = [
-        f"{machine()}; {versions(frameworks)}.",
-        f"Microseconds for one call, in the best round of {rounds}:",
-        call_table(results, frameworks),
-        "Seconds to build, compile and make the first call, with caches empty at the start of the run:",
-        first_call_table(results, frameworks),
+def report(run: Run) -> str:
+    sections = [f"{run.machine}; {run.versions}."]
+    for sizes, results in run.by_sizes().items():
+        sections += [f"## At the {sizes} sizes" + (f" (seed {run.seed})" if sizes == "drawn" else "")]
+        sections += [f"Microseconds for one call, in the best round of {run.rounds}:", speed_table(results)]
+        for caption, columns in DETAILS.items():
+            if rows := figures(results, columns):
+                sections += [caption, table(rows[0], rows[1:])]
+    rows = [
+        [each.target, f"{number(each.value)} {each.unit}".strip(), each.job, "met" if each.met else "**missed**"]
+        for each in verdicts(run)
     ]
+    if rows:
+        sections += ["## Targets", table(["Target", "Measured", "Worst job", "Result"], rows)]
     return "\n\n".join(sections)
 
 
-def call_table(results: list[Result], frameworks: list[str]) -> str:
-    header = ["Job", "Size", *frameworks]
-    rows = [[result.job, result.size, *cells(result.best, frameworks, 1e6)] for result in results]
-    ratios = [ratio(result) for result in results]
-    if known := [value for value in ratios if value is not None]:
-        header.append(f"{OURS} / fastest peer")
-        for row, value in zip(rows, ratios, strict=True):
-            row.append(MISSING if value is None else number(value))
-        rows.append(["Geometric mean", "", *("" for _ in frameworks), number(geometric_mean(known))])
-    return table(header, rows)
+def columns_of(field: str, names: Iterable[str], scale: float = 1) -> Columns:
+    """A column for each name in one of a result's dicts."""
+
+    def column(name: str) -> Callable[[Result], float | None]:
+        return lambda result: getattr(result, field)[name] * scale if name in getattr(result, field) else None
+
+    return {name: column(name) for name in names}
 
 
-def first_call_table(results: list[Result], frameworks: list[str]) -> str:
-    rows = [[result.job, *cells(result.first_call, frameworks, 1)] for result in results]
-    return table(["Job", *frameworks], rows)
+DETAILS: dict[str, Columns] = {
+    "Microseconds with the batch size unknown, and on the `numpy` backend:": {
+        **columns_of("best", [UNKNOWN_BATCH], 1e6),
+        "unknown / declared": lambda result: result.ratio("best", UNKNOWN_BATCH, OURS),
+        **columns_of("best", ["numpy", "autograd"], 1e6),
+        "numpy / autograd": lambda result: result.ratio("best", "numpy", "autograd"),
+    },
+    "Seconds to build, compile and make the first call, in a new process with empty caches unless warm:": {
+        **columns_of("first_call", [OURS, WARM, "jax", "torch"]),
+        "cold / jax": lambda result: result.ratio("first_call", OURS, "jax"),
+        "warm / jax": lambda result: result.ratio("first_call", WARM, "jax"),
+    },
+    "The same in the processes that are timed, which have run the earlier jobs and prepare two at a time:": columns_of(
+        "preparation", [OURS, UNKNOWN_BATCH, *PEERS]
+    ),
+    "Peak resident megabytes of a new process, and their growth after the imports:": {
+        **columns_of("peak", [OURS, "jax", "torch"], 1e-6),
+        **{f"{name}, growth": each for name, each in columns_of("growth", [OURS, "jax", "torch"], 1e-6).items()},
+    },
+    "Microseconds that a method adds to `sd.function`:": columns_of("overhead", ["output", "calculateGradients"], 1e6),
+}
 
 
-def ratio(result: Result) -> float | None:
-    """Our time over the fastest peer's, where both ran. Below 1, we are faster."""
-    peers = [result.best[name] for name in PEERS if name in result.best]
-    return result.best[OURS] / min(peers) if peers and OURS in result.best else None
+def figures(results: list[Result], columns: Columns) -> list[list[str]]:
+    """A header and a row for each job, less the rows and columns that would be empty."""
+    columns = {title: each for title, each in columns.items() if any(each(result) is not None for result in results)}
+    values = {result.job: [each(result) for each in columns.values()] for result in results}
+    rows = [
+        [job, *(MISSING if value is None else number(value) for value in row)]
+        for job, row in values.items()
+        if any(value is not None for value in row)
+    ]
+    return rows and [["Job", *columns], *rows]
 
 
-def cells(seconds: dict[str, float], frameworks: list[str], scale: float) -> list[str]:
-    return [number(seconds[name] * scale) if name in seconds else MISSING for name in frameworks]
+def speed_table(results: list[Result]) -> str:
+    # Where only the `numpy` backend or autograd ran, their times take the place of the others'.
+    timed = figures(results, columns_of("best", [OURS, *PEERS], 1e6) | {"Speed-up": Result.speedup})
+    header, *rows = timed or figures(results, columns_of("best", FRAMEWORKS, 1e6))
+    sizes = {result.job: result.size for result in results}
+    rows = [[job, sizes[job], *cells] for job, *cells in rows]
+    if speedups := [value for result in results if (value := result.speedup())]:
+        rows.append(["Geometric mean", *[""] * (len(header) - 1), number(geometric_mean(speedups))])
+    return table([header[0], "Size", *header[1:]], rows)
 
 
 def number(value: float) -> str:
@@ -79,3 +120,20 @@ def versions(frameworks: list[str]) -> str:
         packages.add("numba")
     found = {f"{package.name} {package.version}" for package in distributions() if package.name in packages}
     return ", ".join([f"Python {platform.python_version()}", *sorted(found)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
+    parser.add_argument("results", type=Path, help="the JSON file of a run")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the speed-ups")
+    arguments = parser.parse_args()
+    run = Run.load(arguments.results)
+    print(report(run))
+    if arguments.chart:
+        from benchmarks.chart import draw
+
+        draw(run, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

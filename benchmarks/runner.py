@@ -1,120 +1,99 @@
 """Takes the frameworks' processes in turns through each job, and checks that their answers agree."""
 
-import multiprocessing
-import os
-import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.frameworks import FRAMEWORKS
+from benchmarks.frameworks import FRAMEWORKS, OURS
 from benchmarks.jobs import Job, make_job
-from benchmarks.worker import Worker, serve
+from benchmarks.processes import BenchmarkError, WorkerProcess, started
+from benchmarks.results import WARM, Result
+from benchmarks.worker import STEPS_CHECKED, Worker
 
 # The error allowed, as a share of the largest element of each result.
 TOLERANCES = {"float32": 1e-4, "float64": 1e-9}
-
-
-class BenchmarkError(Exception):
-    """A framework failed or gave a wrong answer, so its times would mean nothing."""
+# Adam's first steps are the signs of the gradients, which rounding decides where those are near 0.
+STEP_TOLERANCE = 2e-3
+# Only beside a short call can a microsecond be seen.
+OVERHEAD_JOBS = ("rosenbrock", "logreg", "mlp-small")
+STARTED_ANEW = (OURS, "jax", "torch")
 
 
 @dataclass(frozen=True)
-class Result:
-    """One job's seconds, by framework."""
-
-    job: str
-    size: str
-    best: dict[str, float]
-    first_call: dict[str, float]
-
-
-class WorkerProcess:
-    """A framework's process. It is suspended between requests, since idle thread pools spin."""
-
-    def __init__(self, kind: Callable[[str], object], name: str) -> None:
-        self.name = name
-        context = multiprocessing.get_context("spawn")
-        self.connection, remote = context.Pipe()
-        self.process = context.Process(target=serve, args=(kind, name, remote), name=name)
-        self.process.start()
-        remote.close()
-        os.kill(self.process.pid, signal.SIGSTOP)
-
-    def request(self, method: str, *arguments: object) -> Any:
-        os.kill(self.process.pid, signal.SIGCONT)
-        try:
-            self.connection.send((method, arguments))
-            reply = self.connection.recv()
-        except (EOFError, ConnectionError):
-            self.process.join()
-            raise BenchmarkError(f"the {self.name} worker ended with code {self.process.exitcode}") from None
-        os.kill(self.process.pid, signal.SIGSTOP)
-        return reply
-
-    def close(self) -> None:
-        self.connection.close()
-        if self.process.is_alive():
-            os.kill(self.process.pid, signal.SIGCONT)
-        self.process.join(timeout=10)
-        self.process.kill()
+class Settings:
+    jobs: list[str]
+    frameworks: list[str]
+    seeds: dict[str, int | None]  # by the name of the set of sizes
+    device: str
+    rounds: int
+    starts: int
+    caches: Path | None
 
 
-@contextmanager
-def started(kind: Callable[[str], object], names: list[str]) -> Iterator[list[WorkerProcess]]:
-    """A process for each name, in which `kind(name)` answers the requests."""
-    with ExitStack() as stack:
-        set_environment(stack.enter_context(tempfile.TemporaryDirectory(prefix="samediff-benchmarks-")))
-        yield [stack.enter_context(closing(WorkerProcess(kind, name))) for name in names]
+def measure(settings: Settings) -> Iterator[Result]:
+    with started(Worker, settings.frameworks, settings.caches) as workers:
+        for position, sizes in enumerate(settings.seeds):
+            for name in settings.jobs:
+                able = [worker for worker in workers if name not in FRAMEWORKS[worker.name].skips]
+                if able:
+                    result = time_job(name, sizes, able, settings)
+                    for _ in range(0 if position else settings.starts):
+                        start_anew(result, settings)
+                    yield result
 
 
-def run(jobs: list[str], frameworks: list[str], rounds: int, seed: int | None) -> list[Result]:
-    with started(Worker, frameworks) as workers:
-        return [run_job(job, workers, rounds, seed) for job in jobs]
-
-
-def set_environment(directory: str) -> None:
-    """Gives the workers empty compiler caches and a steady heap, and lets OpenBLAS pick its kernels."""
-    # Whether glibc keeps freed arrays or faults them in anew otherwise depends on which jobs ran before.
-    os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(1 << 30)
-    os.environ.pop("OPENBLAS_CORETYPE", None)
-    os.environ.pop("OPENBLAS_L2_SIZE", None)
-    for variable in ("SAMEDIFF_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR"):
-        os.environ[variable] = tempfile.mkdtemp(dir=directory)
-    flags = [os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={tempfile.mkdtemp(dir=directory)}"]
-    os.environ["PYTENSOR_FLAGS"] = ",".join(filter(None, flags))
-
-
-def run_job(name: str, workers: list[WorkerProcess], rounds: int, seed: int | None) -> Result:
-    job = make_job(name, seed)
-    workers = [worker for worker in workers if name not in FRAMEWORKS[worker.name].skips]
-    first_call, answers = {}, {}
+def time_job(name: str, sizes: str, workers: list[WorkerProcess], settings: Settings) -> Result:
+    request = (name, settings.seeds[sizes], settings.device)
+    job = make_job(*request[:2])
+    print(f"{name}: {job.size}", file=sys.stderr)
+    result, answers = Result(name, sizes, job.size), {}
+    # Most of a run goes on the peers' compilers, which use one core each. On a GPU they time kernels as they choose.
+    with ThreadPoolExecutor(2 if settings.device == "cpu" else 1) as pool:
+        replies = {worker.name: pool.submit(worker.request, "prepare", *request) for worker in workers[::-1]}
     for worker in workers:
-        print(f"{name}: preparing {worker.name}", file=sys.stderr)
-        first_call[worker.name], answers[worker.name] = worker.request("prepare", name, seed)
+        result.preparation[worker.name], answers[worker.name] = replies[worker.name].result()
     check_agreement(name, job, answers)
-    times = [{worker.name: worker.request("time_round") for worker in workers} for _ in range(rounds)]
-    best = {worker.name: min(turns[worker.name] for turns in times) for worker in workers}
-    return Result(name, job.size, best, first_call)
+    times = [{worker.name: worker.request("time_round") for worker in workers} for _ in range(settings.rounds)]
+    result.best = {worker.name: min(turns[worker.name] for turns in times) for worker in workers}
+    if name in OVERHEAD_JOBS and workers[0].name == OURS and settings.device == "cpu":
+        result.overhead = workers[0].request("overheads", *request)
+    return result
+
+
+def start_anew(result: Result, settings: Settings) -> None:
+    """Measures the first call and the peak memory, each in a new process, and keeps the least seen so far."""
+    for name in STARTED_ANEW:
+        if name not in settings.frameworks:
+            continue
+        with tempfile.TemporaryDirectory(prefix="samediff-benchmarks-") as caches:
+            for label in (name, WARM) if name == OURS else (name,):
+                with started(Worker, [name], Path(caches), steady_heap=False) as (worker,):
+                    request = (result.job, settings.seeds[result.sizes], settings.device)
+                    seconds, before, peak = worker.request("start", *request)
+                for kept, value in (result.first_call, seconds), (result.peak, peak), (result.growth, peak - before):
+                    kept[label] = min(value, kept.get(label, value))
 
 
 def check_agreement(name: str, job: Job, answers: dict[str, list[np.ndarray]]) -> None:
-    """Raises unless each loss and gradient is finite, has the right type and matches the last framework's."""
-    dtype = job.parameters[0].dtype
+    """Raises unless each result is finite, has the right type and matches the last framework's."""
+    dtype, reference = job.parameters[0].dtype, list(answers)[-1]
     shapes = {"the loss": ()} | {f"gradient {index}": x.shape for index, x in enumerate(job.parameters)}
+    tolerance = TOLERANCES[dtype.name]
+    if job.trains:
+        shapes = {"the series of losses": (STEPS_CHECKED,)}
+        tolerance = np.array([tolerance, *[STEP_TOLERANCE] * (STEPS_CHECKED - 1)])
     for framework, answer in reversed(answers.items()):
-        reference = list(answers)[-1]
         for (label, shape), actual, expected in zip(shapes.items(), answer, answers[reference], strict=True):
             subject = f"{name}: {label} from {framework}"
             if (actual.dtype, actual.shape) != (dtype, shape):
                 raise BenchmarkError(f"{subject} is {actual.dtype} {actual.shape}, not {dtype} {shape}")
             if not np.isfinite(actual).all():
                 raise BenchmarkError(f"{subject} is not finite")
-            error, allowed = np.abs(actual - expected).max(), TOLERANCES[dtype.name] * np.abs(expected).max()
-            if error > allowed:
-                raise BenchmarkError(f"{subject} is {error:.3g} from {reference}'s; {allowed:.3g} is allowed")
+            errors = np.abs(actual - expected)
+            if (errors > tolerance * np.abs(expected).max()).any():
+                raise BenchmarkError(f"{subject} is up to {errors.max():.3g} from {reference}'s")

@@ -10,7 +10,7 @@ from benchmarks.catalogue.rows import ROWS, uncovered
 from benchmarks.catalogue.sides import PEER, Side, our_calls
 from benchmarks.catalogue.table import LARGE, SIZES, Case, Row
 from benchmarks.frameworks import OURS
-from benchmarks.runner import BenchmarkError, WorkerProcess, started
+from benchmarks.processes import BenchmarkError, WorkerProcess, started
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -5,10 +5,12 @@ To profile one: `sd, call = build(make_job("lenet"))`, and `call()` makes a step
 
 from functools import partial
 
+import numpy as np
+
 from benchmarks.frameworks import Call
 from benchmarks.jobs import Job
 from benchmarks.ops import EPSILON, Ops
-from samediff import Adam, Conv2DConfig, Pooling2DConfig, SameDiff, SDVariable, TrainingConfig
+from samediff import Adam, Conv2DConfig, Pooling2DConfig, SameDiff, TrainingConfig
 
 
 class SameDiffOps(Ops):
@@ -95,33 +97,59 @@ class SameDiffOps(Ops):
 def build(job: Job, backend: str = "cpu", unknown_batch: bool = False) -> tuple[SameDiff, Call]:
     """The job's graph, and a function of no arguments that makes the call that is timed."""
     sd = SameDiff.create(backend=backend)
+    feed = add_job(sd, job, unknown_batch)
+    if backend == "cuda":
+        import cupy
+
+        feed = {name: cupy.asarray(array) for name, array in feed.items()}
     if job.trains:
-        return sd, partial(sd.fitBatch, training_batch(sd, job, unknown_batch))
-    parameters, loss = objective(sd, job)
-    return sd, partial(sd.function(parameters, [loss, *sd.gradients(loss, *parameters)]), *job.parameters)
+        sd.setTrainingConfig(TrainingConfig(Adam()))
+        return sd, partial(sd.fitBatch, feed)
+    call = partial(sd.function(list(feed), ["loss", *sd.gradients("loss", *feed)]), *feed.values())
+    if backend != "cuda":
+        return sd, call
+
+    def waiting() -> list:
+        results = call()
+        cupy.cuda.runtime.deviceSynchronize()
+        return results
+
+    return sd, waiting
 
 
-def objective(sd: SameDiff, job: Job) -> tuple[list[SDVariable], SDVariable]:
-    """Adds a gradient job to the graph, and gives its placeholders and its loss."""
-    parameters = [
-        sd.placeHolder(f"parameter_{index}", array.dtype, *array.shape) for index, array in enumerate(job.parameters)
-    ]
-    data = [sd.constant(f"data_{index}", array) for index, array in enumerate(job.data)]
-    return parameters, job.loss(SameDiffOps(sd), *parameters, *data)
-
-
-def training_batch(sd: SameDiff, job: Job, unknown_batch: bool) -> dict[str, object]:
-    """Adds a step job to the graph, and gives the batch to feed it."""
-    parameters = [sd.var(f"parameter_{index}", array) for index, array in enumerate(job.parameters)]
-    batch = {f"data_{index}": array for index, array in enumerate(job.data)}
-    data = [
+def add_job(sd: SameDiff, job: Job, unknown_batch: bool = False) -> dict[str, np.ndarray]:
+    """Adds the job to the graph, ending in "loss". Gives the feed: the data if it trains, or else the parameters."""
+    feed = {f"fed_{index}": array for index, array in enumerate(job.data if job.trains else job.parameters)}
+    fed = [
         sd.placeHolder(name, array.dtype, "batch" if unknown_batch else len(array), *array.shape[1:])
-        for name, array in batch.items()
+        for name, array in feed.items()
     ]
-    sd.setLossVariables(job.loss(SameDiffOps(sd), *parameters, *data))
-    sd.setTrainingConfig(TrainingConfig(Adam()))
-    return batch
+    if job.trains:
+        arguments = [*(sd.var(f"parameter_{index}", array) for index, array in enumerate(job.parameters)), *fed]
+    else:
+        arguments = [*fed, *(sd.constant(f"data_{index}", array) for index, array in enumerate(job.data))]
+    sd.setLossVariables(job.loss(SameDiffOps(sd), *arguments).rename("loss"))
+    return feed
 
 
-def gradient(job: Job, backend: str):
-    return build(job, backend)[1].func
+def prepare(job: Job, device: str, backend: str | None = None, unknown_batch: bool = False) -> Call:
+    return build(job, backend or device, unknown_batch)[1]
+
+
+def fetch(array) -> np.ndarray:
+    return array.get()
+
+
+def calls_by_name(job: Job, device: str) -> dict[str, tuple[Call, Call]]:
+    """Each method that takes a feed, beside an `sd.function` that computes the same."""
+    sd = SameDiff.create(backend=device)
+    feed = add_job(sd, job)
+    wanted = [variable.name() for variable in sd.trainableVariables()] or list(feed)
+    value, gradients = (
+        partial(sd.function(list(feed), outputs), *feed.values())
+        for outputs in (["loss"], sd.gradients("loss", *wanted))
+    )
+    return {
+        "output": (partial(sd.output, feed, "loss"), value),
+        "calculateGradients": (partial(sd.calculateGradients, feed, *wanted), gradients),
+    }

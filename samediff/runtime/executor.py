@@ -12,43 +12,52 @@ from samediff.compiler.control import Control, Loop
 from samediff.compiler.program import Node, Program, bind_measured, blamed
 from samediff.compiler.simplify import number_in
 from samediff.core.dtypes import Array
-from samediff.core.sizes import Atom, substitute
+from samediff.core.sizes import Atom, substitute, unknowns
+from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import Elementwise
 from samediff.ops.primitives.indexed import Scatter
 from samediff.ops.primitives.movement import Broadcast, Update
 from samediff.ops.primitives.sources import Measure
+from samediff.runtime.reuse import dead_operands
 
 
 class _Step(NamedTuple):
     node: Node
-    kernel: Callable[..., Any] | None  # None where it depends on sizes, or finds one
-    inputs: list[int]
+    kernel: Callable[..., Any] | None  # None for a loop or a branch, and where it depends on sizes or finds one
+    operands: Callable[[list[Any]], Sequence[Any]]
+    overwritten: int | None
     freed: list[int]
 
 
 class Executor:
-    """A program as a list of steps over numbered values, each freed after its last use."""
+    """A program as a list of steps over numbered values, each freed or written over after its last use."""
 
     def __init__(self, program: Program, state: int = 0) -> None:
         self.program, self._state = program, state
         self._start: list[Any] = [None] * (max((n.number for n in program.inputs + program.nodes), default=0) + 1)
-        self._steps: list[_Step] = []
         needed = set(program.outputs)
         readers: dict[Node, int] = dict.fromkeys(needed, 1)
         for node in program.nodes:
             for each in node.inputs:
                 readers[each] = readers.get(each, 0) + 1
+        operands: dict[Node, list[Node]] = {}
+        freed: dict[Node, list[int]] = {}
         for node in reversed(program.nodes):
             if node not in needed and not node.primitive.measures:
                 continue
             if number_in(node) is not None and not node.shape:
                 self._start[node.number] = node.primitive.compute()
                 continue
-            inputs = _operands(node)
-            freed = [each.number for each in dict.fromkeys(inputs) if each not in needed]
+            operands[node] = inputs = _operands(node)
+            freed[node] = [each.number for each in dict.fromkeys(inputs) if each not in needed]
             needed.update(inputs)
-            self._steps.append(_Step(node, _kernel(node, readers), [each.number for each in inputs], freed))
-        self._steps.reverse()
+        operands = dict(reversed(operands.items()))
+        dead = {node: operand.number for node, operand in dead_operands(operands, program.outputs).items()}
+        self._steps = [
+            _Step(node, _kernel(node, readers), _getter([each.number for each in inputs]), dead.get(node), freed[node])
+            for node, inputs in operands.items()
+        ]
+        self._bound: dict[Node, tuple[dict[Atom, int], Primitive]] = {}  # for the sizes of the last run
         controls = ((node, node.primitive) for node in program.nodes if isinstance(node.primitive, Control))
         self._inner = {node: list(map(type(self), control.programs)) for node, control in controls}
 
@@ -79,20 +88,42 @@ class Executor:
         values = self._start.copy()
         for node, array in zip(self.program.inputs, arrays, strict=True):
             values[node.number] = array
-        for node, kernel, inputs, freed in self._steps:
-            operands = [values[each] for each in inputs]
-            if isinstance(node.primitive, Measure):
-                bind_measured(sizes, node, node.primitive.atom, int(operands[0]), self.program)
-            if isinstance(node.primitive, Control):
-                values[node.number] = _run_control(node.primitive, self._inner[node], operands, sizes)
+        for node, kernel, operands, overwritten, freed in self._steps:
+            if kernel is None:
+                values[node.number] = self._with_sizes(node, operands(values), sizes)
             else:
                 try:
-                    values[node.number] = (kernel or node.primitive.with_sizes(sizes).compute)(*operands)
+                    if overwritten is None:
+                        values[node.number] = kernel(*operands(values))
+                    else:
+                        values[node.number] = kernel(*operands(values), out=values[overwritten])
                 except Exception as error:
                     raise blamed(error, node.origin) from error.__cause__
             for each in freed:
                 values[each] = None
         return [values[node.number] for node in self.program.outputs]
+
+    def _with_sizes(self, node: Node, operands: Sequence[Any], sizes: dict[Atom, int]) -> Any:
+        primitive = node.primitive
+        if isinstance(primitive, Control):
+            return _run_control(primitive, self._inner[node], list(operands), sizes)
+        if isinstance(primitive, Measure):
+            bind_measured(sizes, node, primitive.atom, int(operands[0]), self.program)
+        try:
+            used, bound = self._bound.get(node, (None, primitive))
+            if used is None or not used.items() <= sizes.items():
+                used = {atom: sizes[atom] for size in primitive.sizes() for atom in unknowns(size)}
+                _, bound = self._bound[node] = used, primitive.with_sizes(used)
+            return bound.compute(*operands)
+        except Exception as error:
+            raise blamed(error, node.origin) from error.__cause__
+
+
+def _getter(numbers: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """Picks those values from the list of all, in one call into C."""
+    if len(numbers) > 1:
+        return operator.itemgetter(*numbers)
+    return operator.itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
 
 
 def _run_control(control: Control, inner: list[Executor], operands: list[Any], sizes: dict[Atom, int]) -> list[Any]:
@@ -126,7 +157,7 @@ def _operands(node: Node) -> list[Node]:
 
 def _kernel(node: Node, readers: Mapping[Node, int]) -> Callable[..., Any] | None:
     primitive = node.primitive
-    if primitive.sizes():
+    if isinstance(primitive, (Control, Measure)) or primitive.sizes():
         return None
     if isinstance(primitive, (Update, Scatter)):
         # A chain of updates writes into one array, or the gradient of n slices would take n copies.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 FLOATS, INTEGERS, NUMBERS, BITS, ANY = "f", "iu", "fiu", "biu", "bfiu"
 _KIND_NAMES = {FLOATS: "floats", INTEGERS: "integers", NUMBERS: "numbers", BITS: "integers or BOOL"}
 BY_NAME: dict[str, Elementwise] = {}
+_MANY = 2048  # elements, which repay a kernel that is slow to start
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,10 @@ class Elementwise(Primitive):
     def compute(self, *arrays: Any) -> Any:
         return self.kernel(*arrays)
 
+    def takes_out(self) -> bool:
+        """Whether the kernel can be offered one of its inputs, as `out`, to put its result in."""
+        return isinstance(self.kernel, np.ufunc) or self.kernel in (_chain, _divide)
+
     def gradient(self, position: int, grad: SDVariable, result: SDVariable, *inputs: SDVariable) -> SDVariable | None:
         rule = self.rules[position] if self.rules else None
         return rule(grad, result, *inputs) if rule else None
@@ -86,13 +91,34 @@ def _where(condition: SDVariable, then: SDVariable | float, otherwise: SDVariabl
     return condition.graph.owner.where(condition, then, otherwise)
 
 
-def _chain(grad: Array, slope: Array) -> Any:
-    product = grad * slope
-    return np.where(grad == 0, 0, product) if product.size and np.isnan(product.min()) else product
+def _chain(grad: Array, slope: Array, out: Array | None = None) -> Any:
+    if grad.size < slope.size and grad.all():
+        return np.multiply(grad, slope, out)
+    finite = np.isfinite(slope)
+    if np.count_nonzero(finite) == finite.size:
+        return np.multiply(grad, slope, out)
+    return np.where(finite | (grad != 0), grad * slope, 0)
 
 
-def _divide(a: Array, b: Array) -> Any:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+def _divide(a: Array, b: Array, out: Array | None = None) -> Any:
+    return np.divide(a, b, out) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _select(condition: Array, then: Array, otherwise: Array) -> Any:
+    if condition.size < _MANY:
+        return np.where(condition, then, otherwise)
+    # `np.where` branches on each element, which takes ten times as long as arithmetic on the bits if it mispredicts.
+    if not then.ndim:
+        condition, then, otherwise = ~condition, otherwise, then
+    result = np.empty(np.broadcast(condition, then, otherwise).shape, then.dtype)
+    chosen, first, second = (each.view(f"u{then.itemsize}") for each in (result, then, otherwise))
+    if not second.ndim and not second:
+        np.multiply(first, condition, chosen)
+    else:
+        np.bitwise_xor(first, second, chosen)
+        chosen *= condition
+        chosen ^= second
+    return result
 
 
 def _power(base: Array, exponent: Array) -> Any:
@@ -104,9 +130,18 @@ def _power(base: Array, exponent: Array) -> Any:
     return np.where((exponent < 0) & ((base > 1) | (base < -1) | (base == 0)), 0, raised)
 
 
-def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    """The kernel for a function that `math` has and NumPy lacks. SciPy's erfc is not within 4 ulp."""
-    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+def _special(name: str, function: Callable[[float], float]) -> Callable[[Array], Array]:
+    """The kernel for a function that NumPy lacks, given its name in SciPy and its form in `math`."""
+
+    def kernel(x: Array) -> Any:
+        # SciPy is faster, but slow to import, and its erfc is within 4 ulp only once it is rounded to FLOAT.
+        if x.size < _MANY or x.dtype != np.float32:
+            return np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+        from scipy import special
+
+        return getattr(special, name)(x, out=np.empty_like(x), dtype=np.float64)
+
+    return kernel
 
 
 def _count(x: Array, shift: Array) -> Any:
@@ -192,11 +227,11 @@ COSH: Elementwise = _smooth("cosh", np.cosh, lambda x, y: SINH(x))
 ASINH = _smooth("asinh", np.arcsinh, lambda x, y: 1 / COSH(y))
 ACOSH = _smooth("acosh", np.arccosh, lambda x, y: 1 / (SQRT(x - 1) * SQRT(x + 1)))
 ATANH = _smooth("atanh", np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
-ERF = _smooth("erf", _each(math.erf), lambda x, y: _bell(x))
-ERFC = _smooth("erfc", _each(math.erfc), lambda x, y: -_bell(x))
+ERF = _smooth("erf", _special("erf", math.erf), lambda x, y: _bell(x))
+ERFC = _smooth("erfc", _special("erfc", math.erfc), lambda x, y: -_bell(x))
 NDTR = _smooth(
     "ndtr",
-    _each(lambda x: math.erfc(x * -math.sqrt(0.5)) / 2),
+    _special("ndtr", lambda x: math.erfc(x * -math.sqrt(0.5)) / 2),
     lambda x, y: normal_density(x),
 )
 ATAN2 = _define(
@@ -221,7 +256,7 @@ SHR = _define("shr", INTEGERS, lambda x, shift: x >> _count(x, shift))
 SELECT = _define(
     "select",
     ANY,
-    np.where,
+    _select,
     None,
     lambda g, y, c, a, b: _where(c, g, 0),
     lambda g, y, c, a, b: _where(c, 0, g),
@@ -240,7 +275,7 @@ class Cast(Primitive):
 
     def compute(self, *arrays: Any) -> Any:
         (x,) = arrays
-        if self.dtype.is_narrow or DataType.of(x.dtype).is_narrow:
+        if self.dtype.is_narrow or (x.itemsize == 2 and DataType.of(x.dtype).is_narrow):
             x = x.astype(np.float32)
         result = x.astype(self.dtype.numpy)
         if x.dtype.kind == "f" and self.dtype.is_integer:

@@ -140,7 +140,10 @@ class Update(Primitive):
     def compute_into(self, result: Any, piece: Any) -> Any:
         """The kernel for a first input that may be overwritten."""
         window = _window(self.starts, self.steps, piece.shape)
-        result[window] = piece if self.mode == "set" else result[window] + piece
+        if self.mode == "set":
+            result[window] = piece
+        else:
+            result[window] += piece
         return result
 
     def gradient(self, position: int, grad: SDVariable, result: SDVariable, *inputs: SDVariable) -> SDVariable:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,12 @@ def accumulator(kind: str, dtype: DataType) -> DataType:
     return DataType.DOUBLE if dtype.is_float and kind == "add" else dtype
 
 
+@cache
+def _running_value(kind: str, numpy_dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Number]:
+    dtype = DataType.of(numpy_dtype)
+    return accumulator(kind, dtype).numpy, identity(kind, dtype)
+
+
 @dataclass(frozen=True)
 class Reduce(Primitive):
     """Combines along the ascending `axes`, which stay with size 1. A product takes one axis."""
@@ -57,8 +64,15 @@ class Reduce(Primitive):
 
     def compute(self, *arrays: Any) -> Any:
         (x,) = arrays
-        dtype = DataType.of(x.dtype)
-        wide, start = accumulator(self.kind, dtype).numpy, identity(self.kind, dtype)
+        wide, start = _running_value(self.kind, x.dtype)
+        if (
+            self.kind == "add"
+            and self.axes == (x.ndim - 1,)
+            and x.dtype.kind == "f"
+            and x.shape[-1] < 128 < x.size // 8
+        ):
+            # `reduce` is slow to start each row, and on rows this short it is no more accurate.
+            return np.einsum("...i->...", x, dtype=wide).astype(x.dtype)[..., None]
         return _UFUNCS[self.kind].reduce(x, self.axes, wide, keepdims=True, initial=start).astype(x.dtype, copy=False)
 
     def gradient(self, position: int, grad: SDVariable, result: SDVariable, *inputs: SDVariable) -> SDVariable:

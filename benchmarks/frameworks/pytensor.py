@@ -77,6 +77,7 @@ def prepare(job: Job, device: str) -> Call:
         state = [pytensor.shared(array, shape=array.shape) for array in adam.first_state(job.parameters)]
         parameters = state[: len(job.parameters)]
         loss = job.loss(PyTensorOps(), *parameters, *inputs)
-        updated = adam.next_state(state, pytensor.grad(loss, parameters), pt.sqrt)
+        gradients = pytensor.grad(loss, parameters, disconnected_inputs="ignore")
+        updated = adam.next_state(state, gradients, pt.sqrt)
         step = compiled(inputs, loss, updates=list(zip(state, updated, strict=True)))
         return lambda: float(step(*fed))

@@ -18,7 +18,7 @@ lint: .venv/installed
 demo: .venv/installed
 	$(BIN)/python examples/digits.py build/digits.svg
 
-bench: .venv-bench/installed
+bench: .venv-bench/installed $(if $(findstring cuda,$(ARGS)),.venv-bench/cuda)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 bench-ops: .venv-bench/installed
@@ -50,4 +50,8 @@ install-check:
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
+
+.venv-bench/cuda: .venv-bench/installed
+	.venv-bench/bin/pip install -q -e ".[cuda]" "jax[cuda13]" -r benchmarks/requirements.txt
 	touch $@

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import graphviz
     import networkx
 
+    from samediff.variable import SDVariable
+
 
 class Showing(Namespace):
     """Tables and pictures."""
@@ -34,28 +36,61 @@ class Showing(Namespace):
         with self.graph.lock:
             return network(self.sd)
 
-    def toGraphviz(self, gradients: bool = False) -> graphviz.Digraph:
-        """The picture before layout, for a graph of any size. `gradients` adds the reverse pass."""
-        from samediff.drawing.diagram import diagram_of
-        from samediff.drawing.dot import digraph
+    def toGraphviz(
+        self,
+        gradients: bool = False,
+        *,
+        depth: int | None = None,
+        around: SDVariable | str | None = None,
+        radius: int = 2,
+        fold: bool = True,
+    ) -> graphviz.Digraph:
+        """The picture before layout. The options are those of `render`."""
+        from samediff.drawing.dot import Dot
+        from samediff.drawing.picture import diagram_of
         from samediff.drawing.view import View
 
-        return digraph(diagram_of(self.sd, View(gradients)))
+        return Dot(diagram_of(self.sd, View(gradients, depth, around, radius, fold))).digraph()
 
-    def toSvg(self, gradients: bool = False) -> str:
-        """The picture as SVG text. `gradients` adds the reverse pass."""
+    def toSvg(
+        self,
+        gradients: bool = False,
+        *,
+        depth: int | None = None,
+        around: SDVariable | str | None = None,
+        radius: int = 2,
+        fold: bool = True,
+    ) -> str:
+        """The picture as SVG text. The options are those of `render`."""
         from samediff.drawing.output import draw
         from samediff.drawing.view import View
 
-        return draw(self.sd, View(gradients), "svg").decode()
+        return draw(self.sd, View(gradients, depth, around, radius, fold), "svg").decode()
 
-    def render(self, path: str | os.PathLike[str], gradients: bool = False) -> Path:
-        """Write the picture to a `.svg`, `.png`, `.pdf`, `.dot` or `.gv` file, and return its path."""
+    def render(
+        self,
+        path: str | os.PathLike[str],
+        gradients: bool = False,
+        *,
+        depth: int | None = None,
+        around: SDVariable | str | None = None,
+        radius: int = 2,
+        fold: bool = True,
+    ) -> Path:
+        """Write the picture to a `.svg`, `.png`, `.pdf`, `.dot` or `.gv` file, and return its path.
+
+        `gradients` adds the reverse pass. `depth=1` draws each outermost scope as one node, `depth=2` each scope
+        inside those, and so on. `around` is a variable, to draw only the ops up to `radius` before and after it,
+        or the name of a scope, to draw only that. Blocks that repeat are drawn once, and a large graph folds until
+        it can be read, unless `fold` is False.
+        """
         from samediff.drawing.output import render
         from samediff.drawing.view import View
 
-        return render(self.sd, View(gradients), path)
+        return render(self.sd, View(gradients, depth, around, radius, fold), path)
 
-    def _repr_svg_(self) -> str | None:
-        # Jupyter calls this unasked, so a graph that would keep it waiting shows as its repr.
-        return self.toSvg() if len(self.graph.variables) <= 200 else None
+    def _repr_svg_(self, around: SDVariable | None = None) -> str | None:
+        from samediff.drawing.output import for_notebook
+        from samediff.drawing.view import View
+
+        return for_notebook(self.sd, View(around=around))

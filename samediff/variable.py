@@ -48,6 +48,9 @@ class SDVariable(Variable):
             self.graph.rename(self.graph.find(self), name)
         return self
 
+    def _repr_svg_(self) -> str | None:
+        return self.graph.owner._repr_svg_(around=self)
+
     def getVarName(self) -> str:
         """`name()`."""
         return self.label

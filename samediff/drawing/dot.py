@@ -1,124 +1,154 @@
-"""A diagram in the DOT language: its styles, clusters and legend, and the escaping of the user's text."""
+"""A diagram in the DOT language: its clusters, and the hints that keep its columns straight."""
 
 from __future__ import annotations
 
-import html
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import graphviz
 
-from samediff.drawing.diagram import Diagram, Edge, Node, Role
-from samediff.drawing.text import shortened, visible
+from samediff.drawing import style
+from samediff.drawing.diagram import STORED, Box, Diagram, Edge, Frame, Link, Node, Role, Scope, children, path_of
+from samediff.drawing.style import GREY, ORANGE, PURPLE
+from samediff.drawing.weights import own_weights
 
-# The hues are Okabe and Ito's, which colour-blind readers can tell apart. The outlines differ as well.
-_STYLES = {
-    Role.PLACEHOLDER: 'shape=ellipse fillcolor="#CDEEE3" color="#009E73" margin="0.04,0.02"',
-    Role.VARIABLE: 'shape=cylinder fillcolor="#CFE7F7" color="#0072B2" height=0.38',
-    Role.CONSTANT: 'shape=note fillcolor="#EBEBEB" color="#777777"',
-    Role.OP: 'style="filled,rounded"',
-    Role.ARRAY: 'color="#999999" height=0.24',
-    Role.LOSS: 'style="filled,rounded" peripheries=2 fillcolor="#FAF5B8"',
-    Role.REVERSE: 'style="filled,rounded,dashed" fillcolor="#FFF3E8" color="#D55E00"',
-    Role.GRADIENT: 'shape=cylinder style="filled,dashed" fillcolor="#FAD2AE" color="#D55E00" height=0.38',
-}
-_OPS = (Role.OP, Role.LOSS, Role.REVERSE)
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11"}
 # Without `newrank`, each cluster is ranked alone, and reverse ops do not come level with their forward ops.
-_GRAPH = _FONT | {"nodesep": "0.3", "ranksep": "0.22", "pad": "0.15", "newrank": "true", "outputorder": "edgesfirst"}
-_NODE = _FONT | {"shape": "box", "style": "filled", "fillcolor": "white", "color": "#333333"}
-_NODE |= {"width": "0.5", "height": "0.3", "margin": "0.1,0.05"}
-_EDGE = _FONT | {"fontsize": "9", "fontcolor": "#555555", "color": "#444444", "arrowsize": "0.6"}
-_LONGEST_LINE = 48
-_LONGEST_TOOLTIP_LINE = 500
+_GRAPH = _FONT | {"nodesep": "0.3", "ranksep": "0.2", "pad": "0.15", "newrank": "true", "outputorder": "edgesfirst"}
+_GRAPH |= {"fontsize": "9", "fontcolor": GREY, "labelloc": "b", "tooltip": " "}
+_NODE = _FONT | {"width": "0.5", "height": "0.3", "margin": "0.1,0.04"}
+_EDGE = _FONT | {"fontsize": "9", "fontcolor": GREY, "color": "#444444", "arrowsize": "0.6"}
+_SPINE = (Role.OP, Role.REVERSE, Role.FOLDED, Role.CONTROL, Role.PLACEHOLDER, Role.OUTPUT, Role.LOSS, Role.CARRY)
 
 
-def digraph(diagram: Diagram, edge_labels: bool = True, clusters: bool = True) -> graphviz.Digraph:
-    """The diagram, styled. A shape that no edge shows is written in its node."""
-    ids = node_ids(diagram)
-    shown_on_edges = {edge.tail for edge in diagram.edges if edge.lines and edge_labels}
-    statements = [
-        *_nodes(ids, shown_on_edges, clusters),
-        *(edge_statement(edge, ids, edge_labels) for edge in diagram.edges),
-        *_legend(diagram),
+class Dot:
+    """Writes the statements of one diagram. Nodes are numbered, so the user's text is only in labels and tooltips."""
+
+    def __init__(self, diagram: Diagram) -> None:
+        self.diagram = diagram
+        self._ids = {node: f"n{number}" for number, node in enumerate(diagram.nodes)}
+        self._hottest = max((node.heat or 0 for node in diagram.nodes), default=0) if diagram.spell else None
+        values = [edge for edge in diagram.edges if edge.link is Link.VALUE]
+        self._readers = Counter(edge.tail for edge in values)
+        # An op's first weight stands to its left, and that weight's gradient to the right of the reverse op.
+        weights = own_weights(diagram)
+        self._level = {edges[0] for edges in weights.values()}
+        self._topped = {op for op, edges in weights.items() if len(edges) > 1}
+        self._labelled = _telling(values)
+        self._joined = {(edge.tail, edge.head) for edge in values}
+
+    def ends(self, edge: Edge) -> tuple[Node, Node]:
+        """The upper node and the lower one. The reverse pass climbs beside the forward pass, so that ties are short."""
+        climbs = edge.tail.reverse and edge.head.reverse and edge.link is Link.VALUE and edge not in self._level
+        return (edge.head, edge.tail) if climbs or edge.link is Link.NEXT else (edge.tail, edge.head)
+
+    def drop(self, edge: Edge) -> int:
+        """By how many rows, at least, the lower end is below the upper one."""
+        if edge in self._level or edge.link is Link.TIE or (edge.head.reverse and not edge.tail.reverse):
+            return 0
+        # A spare row for the lower scope's variables lets it stand below the upper scope, not beside it.
+        upper, lower = self.ends(edge)
+        return 2 if lower in self._topped and upper.scope[: len(lower.scope)] != lower.scope else 1
+
+    def digraph(self, edges: Iterable[Edge] | None = None, clusters: bool = True) -> graphviz.Digraph:
+        """The diagram, styled. If only some `edges` are wanted they have no labels, and shapes go in the nodes."""
+        diagram, labelled = self.diagram, edges is None
+        tied = any(edge.link is Link.TIE for edge in diagram.edges)
+        statements = [
+            *self._contents(diagram.nodes, (), labelled, clusters),
+            *(self.edge(edge, labelled) for edge in (diagram.edges if edges is None else edges)),
+        ]
+        return graphviz.Digraph(
+            "samediff",
+            # The last pass against crossings forgets that reverse ops belong on the right.
+            graph_attr=_GRAPH | {"label": style.legend(diagram, self._hottest), "remincross": str(not tied).lower()},
+            node_attr=_NODE,
+            edge_attr=_EDGE,
+            body=[f"\t{statement}\n" for statement in statements],
+        )
+
+    def _contents(self, nodes: list[Node], scope: Scope, labelled: bool, clusters: bool) -> Iterator[str]:
+        parts = children(nodes, len(scope))
+        for part in sorted(parts, key=lambda part: isinstance(part, Node) and part.reverse):
+            if isinstance(part, Node):
+                yield self._node(part, labelled)
+                continue
+            yield f"subgraph {'cluster' if clusters else 'scope'}_{self._ids[parts[part][0]]}_{len(scope)} {{"
+            yield f"graph [{_cluster(part, (*scope, part))}]"
+            yield from self._contents(parts[part], (*scope, part), labelled, clusters)
+            yield "}"
+
+    def _node(self, node: Node, labelled: bool) -> str:
+        label = style.label(*(self._lines(each, labelled) for each in (node, *node.stacked)), dark=bool(node.heat))
+        about = f"label={label} tooltip={style.tooltip([*node.tooltip, node.source])} class={node.role.name.lower()}"
+        return f"{self._ids[node]} [{about} {style.node_style(node, self._hottest)}]"
+
+    def _lines(self, node: Node, labelled: bool) -> list[str]:
+        lines = [_within(node.scope, line) for line in node.lines]
+        if node.shape and not (node.ops and (node.reverse or (labelled and self._readers[node]))):
+            lines.append(node.shape)
+        if node.heat is not None and self.diagram.spell:
+            lines.append(self.diagram.spell(node.heat))
+        return lines
+
+    def edge(self, edge: Edge, labelled: bool) -> str:
+        """One edge, written from its upper end to its lower one."""
+        # The heavier an edge, the straighter: ops line up, and what they read or give stands beside them.
+        # `group` would do the same, but makes Graphviz fail among clusters.
+        weight = 200 if edge.tail.role in _SPINE and edge.head.role in _SPINE else 2
+        upper, lower = self.ends(edge)
+        if edge.link is Link.TIE:
+            look = f'class=tie style=dotted dir=none color="{ORANGE}" weight=4'
+        elif edge.link is Link.NEXT:
+            look = f'class=next style=dashed color="{PURPLE}" weight=1'
+        elif edge.tail.reverse and edge.head.reverse:
+            # An edge that has no twin in the forward pass must not pull its ends away from their forward ops.
+            twinned = (edge.head.origin, edge.tail.origin) in self._joined or edge in self._level
+            look = f'color="{ORANGE}" weight={weight if twinned else 1}'
+        elif edge.head.reverse:
+            look = 'color="#B4B9C0" penwidth=0.7'
+        else:
+            look = f"weight={weight}"
+        if upper is not edge.tail:
+            look += " dir=back"
+        if labelled and edge in self._labelled:
+            look += f" label={style.label([f' {_within(edge.tail.scope, line)} ' for line in edge.lines])}"
+        ids, about = self._ids, style.tooltip(edge.tooltip)
+        return f"{ids[upper]} -> {ids[lower]} [tooltip={about} minlen={self.drop(edge)} {look}]"
+
+
+def _telling(values: list[Edge]) -> set[Edge]:
+    """The edges whose labels say something new: one for each value, unless its op has kept the shape that it got."""
+    incoming: dict[Node, set[str]] = {}
+    for edge in values:
+        if edge.tail.role not in STORED and edge.lines:
+            incoming.setdefault(edge.head, set()).add(edge.lines[-1])
+    news = [
+        edge
+        for edge in reversed(values)
+        if edge.lines and edge.tail.ops
+        if incoming.get(edge.tail) != set(edge.lines) or edge.tail.role is not Role.OP or edge.head.role is Role.FOLDED
     ]
-    return graphviz.Digraph(
-        "samediff",
-        graph_attr=_GRAPH,
-        node_attr=_NODE,
-        edge_attr=_EDGE,
-        body=[f"\t{statement}\n" for statement in statements],
+    return set({(edge.tail, *edge.lines): edge for edge in news}.values())
+
+
+def _cluster(box: Box, scope: Scope) -> str:
+    title = f"<b>{style.markup(box.label)}</b>" if box.label else ""
+    count = f'<font color="#111111">{"&#160;&#160;" * bool(title)}{style.markup(box.count)}</font>' if box.count else ""
+    if box.frame is Frame.BODY:
+        fill, line = "#FCF6F9" if len(scope) % 2 else "#F8EEF4", "#D9A7C4"
+    else:
+        fill, line = "#F6F7F9" if len(scope) % 2 else "#ECEFF3", "#3D4A66" if box.count else "#C5CBD3"
+    return (
+        f"label=<{title + count or ' '}> tooltip={style.tooltip([path_of(scope) or box.count])} labeljust=l labelloc=t "
+        f'style="filled,rounded" fillcolor="{fill}" color="{line}" fontcolor="#4A5563" fontsize=11'
     )
 
 
-def node_ids(diagram: Diagram) -> dict[Node, str]:
-    """Nodes are numbered, so that the user's text appears only in labels and tooltips."""
-    return {node: f"n{number}" for number, node in enumerate(diagram.nodes)}
-
-
-def _nodes(ids: dict[Node, str], shown_on_edges: set[Node], clusters: bool) -> Iterator[str]:
-    """The nodes, inside one cluster for each scope if `clusters`."""
-    entered: list[str] = []
-    for node in sorted(ids, key=lambda node: (node.scope, node.reverse)):
-        while tuple(entered) != node.scope[: len(entered)]:
-            entered.pop()
-            yield "}"
-        for part in node.scope[len(entered) :] if clusters else ():
-            entered.append(part)
-            fill = "#F6F7F9" if len(entered) % 2 else "#ECEFF3"
-            yield f"subgraph cluster_{ids[node]}_{len(entered)} {{"
-            yield (
-                f"graph [label=<<b>{_markup(part)}</b>> tooltip={_tooltip(['/'.join(entered)])} labeljust=l labelloc=t "
-                f'style="filled,rounded" fillcolor="{fill}" color="#C5CBD3" fontcolor="#4A5563"]'
-            )
-        label = _label([*node.lines, node.shape] if node.shape and node not in shown_on_edges else node.lines)
-        kind = node.role.name.lower()
-        heat = "" if node.heat is None else f' fillcolor="0.05 {0.75 * node.heat:.3f} 1"'
-        yield f"{ids[node]} [label={label} tooltip={_tooltip(node.tooltip)} class={kind} {_STYLES[node.role]}{heat}]"
-    yield from "}" * len(entered)
-
-
-def edge_statement(edge: Edge, ids: dict[Node, str], labelled: bool) -> str:
-    """One edge, written from its upper end to its lower one."""
-    # The heavier an edge, the straighter: ops line up, and what they read or give stands beside them.
-    # `group` would do the same, but makes Graphviz fail among clusters.
-    weight = 200 if edge.tail.role in _OPS and edge.head.role in _OPS else 2
-    if edge.tie:
-        style = 'class=tie style=dotted dir=none color="#D55E00" weight=4'
-    elif edge.tail.reverse and edge.head.reverse:
-        style = f'dir={"back" if edge.climbs else "forward"} color="#D55E00" fontcolor="#A84A00" weight={weight}'
-    elif edge.head.reverse:
-        style = 'color="#B4B9C0" penwidth=0.7'
-    else:
-        style = f"weight={weight}"
-    label = f"label={_label([f' {line} ' for line in edge.lines])} " if labelled and edge.lines else ""
-    upper, lower = edge.ends
-    return f"{ids[upper]} -> {ids[lower]} [{label}tooltip={_tooltip([edge.tooltip])} minlen={edge.drop} {style}]"
-
-
-def _legend(diagram: Diagram) -> Iterator[str]:
-    """A column beside the graph, with a sample of each role in it."""
-    present = {node.role for node in diagram.nodes}
-    roles = [role for role in Role if role in present]
-    yield "subgraph cluster_legend {"
-    yield 'graph [class=legend label=legend fontsize=9 fontcolor="#777777" style=rounded color="#DDDDDD"]'
-    for role in roles:
-        yield f'key_{role.name} [label="{role.value}" class=legend {_STYLES[role]} fontsize=8 height=0.22]'
-    if len(roles) > 1:
-        yield " -> ".join(f"key_{role.name}" for role in roles) + " [style=invis]"
-    yield "}"
-
-
-def _label(lines: Sequence[str]) -> str:
-    title, *details = map(_markup, lines)
-    return f"<{title}" + "".join(f'<br/><font point-size="9">{detail}</font>' for detail in details) + ">"
-
-
-def _markup(text: str) -> str:
-    r"""`text` for an HTML-like label, where Graphviz would also expand `\N` and its kin."""
-    return html.escape(shortened(visible(text), _LONGEST_LINE)).replace("\\", "\\\\")
-
-
-def _tooltip(lines: Sequence[str]) -> str:
-    """A quoted tooltip. Graphviz decodes its entities once and its backslashes twice."""
-    escaped = [html.escape(shortened(visible(line), _LONGEST_TOOLTIP_LINE)).replace("\\", "\\" * 4) for line in lines]
-    return '"' + "&#10;".join(escaped) + '"'
+def _within(scope: Scope, name: str) -> str:
+    """`name` without the scopes that the boxes around it show. Exporters join those with dots."""
+    rest = name.lstrip("/") if scope else name
+    for box in scope:
+        if rest.startswith((f"{box.title}/", f"{box.title}.")):
+            name = rest = rest[len(box.title) + 1 :] or name
+    return name

@@ -14,7 +14,7 @@ import networkx
 
 from samediff.core.errors import GraphError
 from samediff.drawing.diagram import Diagram, Edge
-from samediff.drawing.dot import digraph, edge_statement, node_ids
+from samediff.drawing.dot import Dot
 from samediff.drawing.engine import run_graphviz
 
 MOST_NODES = 6_000
@@ -25,39 +25,38 @@ _COARSE = {"splines": "line", "ranksep": "0.35", "nslimit": "0.2", "nslimit1": "
 _BITMAP = {"dpi": "144", "size": "60,60"}  # a picture of over 60 inches shrinks, which bounds the memory
 
 
-def check_size(nodes: int, edges: int = 0) -> None:
+def _check_size(nodes: int, edges: int) -> None:
     """Refuse a picture whose layout would take minutes."""
     for count, limit, what in (nodes, MOST_NODES, "nodes"), (edges, MOST_EDGES, "edges"):
         if count > limit:
             raise GraphError(
-                f"the picture would have at least {count:,} {what}, and layout is limited to {limit:,}; "
-                "summary(), toNetworkx(), toGraphviz() and render to a .dot file take a graph of any size"
+                f"the picture would have {count:,} {what}, and layout is limited to {limit:,}; "
+                "draw less of it with depth= or around=, or render it to a .dot file, which may have any size"
             )
 
 
 def lay_out(diagram: Diagram, file_format: str) -> bytes:
     """The diagram as SVG, PNG or PDF, in the best layout that Graphviz manages."""
-    check_size(len(diagram.nodes), len(diagram.edges))
-    crossed = _rows_crossed(diagram)
+    _check_size(len(diagram.nodes), len(diagram.edges))
+    dot = Dot(diagram)
+    crossed = _rows_crossed(dot)
     if len(diagram.nodes) + sum(crossed.values()) <= _FINE_LIMIT:
         with suppress(GraphError):
-            return run_graphviz("dot", _source(digraph(diagram), file_format), file_format)
+            return run_graphviz("dot", _source(dot.digraph(), file_format), file_format)
     by_length = sorted(crossed, key=crossed.__getitem__)
     totals = accumulate(crossed[edge] for edge in by_length)
     short = {edge for edge, hidden in zip(by_length, totals, strict=True) if hidden <= _HIDDEN_LIMIT}
     with suppress(GraphError):
-        return _coarse(diagram, short, file_format)
-    return _coarse(diagram, short, file_format, clusters=False)  # clusters are what Graphviz trips over
+        return _coarse(dot, short, file_format)
+    return _coarse(dot, short, file_format, clusters=False)  # clusters are what Graphviz trips over
 
 
-def _coarse(diagram: Diagram, placing: set[Edge], file_format: str, clusters: bool = True) -> bytes:
+def _coarse(dot: Dot, placing: set[Edge], file_format: str, clusters: bool = True) -> bytes:
     """Let only some edges place the nodes. The others are then drawn straight, which costs next to nothing."""
-    skeleton = Diagram(diagram.nodes, [edge for edge in diagram.edges if edge in placing])
-    dot = digraph(skeleton, edge_labels=False, clusters=clusters)
-    dot.graph_attr.update(_COARSE)
-    placed = run_graphviz("dot", _source(dot, file_format), "dot").decode()
-    ids = node_ids(diagram)
-    rest = [edge_statement(edge, ids, labelled=False) for edge in diagram.edges if edge not in placing]
+    skeleton = dot.digraph([edge for edge in dot.diagram.edges if edge in placing], clusters)
+    skeleton.graph_attr.update(_COARSE)
+    placed = run_graphviz("dot", _source(skeleton, file_format), "dot").decode()
+    rest = [dot.edge(edge, labelled=False) for edge in dot.diagram.edges if edge not in placing]
     return run_graphviz("nop2", "\n".join([placed.rstrip().removesuffix("}"), *rest, "}"]), file_format)
 
 
@@ -66,11 +65,11 @@ def _source(dot: graphviz.Digraph, file_format: str) -> str:
     return str(dot.source)
 
 
-def _rows_crossed(diagram: Diagram) -> dict[Edge, int]:
+def _rows_crossed(dot: Dot) -> dict[Edge, int]:
     """An estimate of how many rows lie between the ends of each edge."""
     graph = networkx.DiGraph()
-    for edge in sorted(diagram.edges, key=lambda edge: edge.drop):
-        graph.add_edge(*edge.ends, drop=edge.drop)
+    for edge in sorted(dot.diagram.edges, key=dot.drop):
+        graph.add_edge(*dot.ends(edge), drop=dot.drop(edge))
     # Not a topological sort, which would fail on the cycles of a model that reads its own gradients.
     upwards = list(networkx.dfs_postorder_nodes(graph))
     rows = dict.fromkeys(upwards, 0)
@@ -79,4 +78,4 @@ def _rows_crossed(diagram: Diagram) -> dict[Edge, int]:
     for node in upwards:
         if graph.out_degree(node) > graph.in_degree(node):  # moving it down shortens more edges than it stretches
             rows[node] = min(rows[lower] - edge["drop"] for lower, edge in graph.succ[node].items())
-    return {edge: max(abs(rows[edge.head] - rows[edge.tail]) - 1, 0) for edge in diagram.edges}
+    return {edge: max(abs(rows[edge.head] - rows[edge.tail]) - 1, 0) for edge in dot.diagram.edges}

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from samediff.core.errors import ArgumentError
+from samediff.core.errors import ArgumentError, SameDiffError
 from samediff.core.files import replacing
-from samediff.drawing.diagram import diagram_of
-from samediff.drawing.dot import digraph
-from samediff.drawing.layout import check_size, lay_out
+from samediff.drawing.dot import Dot
+from samediff.drawing.layout import lay_out
+from samediff.drawing.picture import diagram_of
+from samediff.drawing.svg import polished
 from samediff.drawing.view import View
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
 
+_NOTEBOOK_NODES = 500
 _FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
 
 
@@ -31,10 +34,20 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 def draw(sd: SameDiff, view: View, file_format: str) -> bytes:
     """The contents of a file that shows the graph."""
+    diagram = diagram_of(sd, view)
     if file_format == "dot":
-        return str(digraph(diagram_of(sd, view)).source).encode()
-    check_size(nodes=len(sd.graph.ops))  # before any time goes into differentiating a graph that is too large
-    return lay_out(diagram_of(sd, view), file_format)
+        return str(Dot(diagram).digraph().source).encode()
+    contents = lay_out(diagram, file_format)
+    return polished(contents) if file_format == "svg" else contents
+
+
+def for_notebook(sd: SameDiff, view: View) -> str | None:
+    """The picture as SVG. Jupyter asks for it unbidden, so one that would keep it waiting, or fails, is None."""
+    with suppress(SameDiffError):
+        diagram = diagram_of(sd, view)
+        if 0 < len(diagram.nodes) <= _NOTEBOOK_NODES:
+            return polished(lay_out(diagram, "svg")).decode()
+    return None
 
 
 def render(sd: SameDiff, view: View, path: str | os.PathLike[str]) -> Path:

@@ -19,3 +19,16 @@ def shortened(text: str, length: int) -> str:
 def scope_of(name: str) -> str:
     """The scope of a variable that no op made, which only its name records."""
     return name.rpartition("/")[0]
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 op" or "5,000 ops"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def rounded(count: int) -> str:
+    """Such as "650", "12.8k" or "1.77M"."""
+    near = float(f"{count:.3g}")
+    return next(
+        (f"{near / unit:g}{mark}" for unit, mark in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if near >= unit), str(count)
+    )

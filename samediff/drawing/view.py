@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING
 
+from samediff.core.errors import ArgumentError
 from samediff.core.function import DifferentialFunction
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,16 @@ class Heat:
 
 @dataclass(frozen=True)
 class View:
-    """The options of a picture."""
+    """The options of a picture, which `SameDiff.render` describes."""
 
     gradients: bool = False
+    depth: int | None = None
+    around: SDVariable | str | None = None
+    radius: int = 2
+    fold: bool = True
     heat: Heat | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in ("depth", 1 if self.depth is None else self.depth), ("radius", self.radius):
+            if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+                raise ArgumentError(f"{name} must be a whole number from 1 up, not {value!r}")

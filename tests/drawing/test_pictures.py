@@ -5,7 +5,6 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
-from xml.etree import ElementTree
 
 import graphviz
 import networkx
@@ -17,49 +16,7 @@ from samediff import DataType, SameDiff, SameDiffError
 from samediff.drawing import engine, layout
 from samediff.drawing.output import draw
 from samediff.drawing.view import Heat, View
-
-SVG = "{http://www.w3.org/2000/svg}"
-TOOLTIP = "{http://www.w3.org/1999/xlink}title"
-
-
-class Picture:
-    """An SVG, parsed. Nodes are found by the name of their variable."""
-
-    def __init__(self, svg):
-        self.root = ElementTree.fromstring(svg)
-
-    def all(self, *classes):
-        groups = [(group, set(group.get("class", "").split())) for group in self.root.iter(SVG + "g")]
-        return [group for group, has in groups if has >= set(classes) and ("legend" in has) == ("legend" in classes)]
-
-    def node(self, name):
-        (found,) = (node for node in self.all("node") if tooltip(node).startswith(f"{name}: "))
-        return found
-
-    def names(self, role):
-        return {tooltip(node).partition(": ")[0] for node in self.all("node", role)}
-
-    def clusters(self):
-        return {tooltip(cluster): cluster for cluster in self.all("cluster")}
-
-
-def tooltip(group):
-    return next(group.iter(SVG + "a")).get(TOOLTIP)
-
-
-def texts(group):
-    return [text.text.strip() for text in group.iter(SVG + "text")]
-
-
-def outline(group):
-    return next(each for each in group.iter() if each.tag.removeprefix(SVG) in ("path", "polygon", "ellipse"))
-
-
-def inside(group, cluster):
-    points = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", outline(cluster).get("d")), float)
-    text = next(group.iter(SVG + "text"))
-    point = np.array([text.get("x"), text.get("y")], float)
-    return bool(np.all((points.min(0) < point) & (point < points.max(0))))
+from tests.drawing.reading import SVG, Picture, inside, outline, texts, tooltip
 
 
 def chain(length):
@@ -144,20 +101,20 @@ def test_kinds_differ_in_outline_and_colour_and_are_in_the_legend(model):
     outlines = [outline(picture.node(name)) for name in ("x", "net/dense/w", "net/scale", "logits", "loss")]
     assert len({each.get("fill") for each in outlines}) == 5
     assert len({each.tag for each in outlines[:3]}) == 3
-    legend = [texts(node)[0] for node in picture.all("node", "legend")]
-    assert sorted(legend) == ["constant", "loss", "op", "placeholder", "variable"]
+    assert sorted(picture.caption()) == ["constant", "loss", "op", "placeholder", "variable"]
 
 
 def test_labels_and_tooltips(model):
     picture = Picture(model.toSvg())
-    assert len(picture.all("node")) == len(model.variables())
+    assert len(picture.all("node")) == len(model.variables()) + 1  # the loss stands apart from its op
+    assert texts(picture.node("net/dense/w")) == ["w", "(4, 2)"]
     assert texts(picture.node("net/dense/matmul")) == ["matmul"]
     assert texts(picture.node("logits")) == ["multiply", "logits"]
     assert texts(picture.node("net/scale")) == ["scale", "= 0.5"]
     line = model.getVariable("logits").getCreator().source.line
-    assert tooltip(picture.node("logits")) == f"logits: FLOAT (batch, 2)\nop net/multiply\ntest_drawing.py:{line}"
+    assert tooltip(picture.node("logits")) == f"logits: FLOAT (batch, 2)\nop net/multiply\ntest_pictures.py:{line}"
     shapes = Counter(text for edge in picture.all("edge") for text in texts(edge))
-    assert shapes == {"(batch, 4)": 1, "(4, 2)": 1, "(2,)": 1, "(batch, 2)": 4}
+    assert shapes == {"(batch, 2)": 1}  # only matmul gives another shape than it got
 
 
 def test_heat_colours_ops(model):
@@ -187,7 +144,7 @@ def test_a_value_that_is_read_twice_has_two_edges(graph):
     x = graph.placeHolder("x", DataType.FLOAT, 3)
     _ = x * x
     picture = Picture(graph.toSvg())
-    assert [texts(edge) for edge in picture.all("edge")] == [["(3,)"], ["(3,)"]]
+    assert [tooltip(edge) for edge in picture.all("edge")].count("x: FLOAT (3,)") == 2
     assert texts(picture.node("multiply")) == ["multiply", "(3,)"]
 
 
@@ -202,6 +159,8 @@ def test_gradients_are_named_tied_and_scoped(model):
     tied = {tooltip(tie).rpartition(" ")[2] for tie in picture.all("edge", "tie")}
     assert tied == {op.getOwnName() for op in model.ops()}
     assert not Picture(model.toSvg()).all("reverse")
+    forward, reverse = (next(picture.node(name).iter(SVG + "text")) for name in ("logits", "net/dense/add-grad"))
+    assert float(forward.get("x")) < float(reverse.get("x"))
 
 
 def test_drawing_gradients_changes_nothing(model):
@@ -297,7 +256,7 @@ def test_files_match_the_other_forms(model, tmp_path):
     assert isinstance(dot, graphviz.Digraph)
     assert model.render(tmp_path / "a.dot").read_text("utf-8") == dot.source
     parsed = pygraphviz.AGraph(string=dot.source)
-    assert sum(node.attr["class"] != "legend" for node in parsed) == len(model.variables())
+    assert len(parsed) == len(model.variables()) + 1
 
 
 def test_a_failed_render_leaves_files_alone(graph, tmp_path):
@@ -321,8 +280,8 @@ def test_a_failed_render_leaves_files_alone(graph, tmp_path):
 
 def test_thousands_of_ops_that_share_a_weight_draw_in_full(capfd):
     sd = chain(2000)
-    picture = Picture(sd.toSvg())
-    assert (len(picture.all("node")), len(picture.all("edge"))) == (2001, 4000)
+    picture = Picture(sd.toSvg(fold=False))
+    assert (len(picture.all("node")), len(picture.all("edge"))) == (2002, 4001)
     assert texts(picture.node("multiply_1000")) == ["multiply", "(3,)"]
     assert not capfd.readouterr().err
 
@@ -348,16 +307,23 @@ def test_a_layout_that_never_ends_is_an_error(model, monkeypatch):
         model.toSvg()
 
 
-def test_a_huge_graph_has_every_form_but_a_layout(tmp_path):
+def test_a_huge_graph_has_every_form_but_a_layout_in_full(tmp_path):
     sd = chain(20_000)
     assert len(sd.summary()) < 300 * 20_000
     assert sd.toNetworkx().number_of_edges() == 60_000
-    assert sd.render(tmp_path / "huge.dot").read_text().count(" -> n") == 40_000
-    assert sd._repr_svg_() is None
-    with pytest.raises(SameDiffError, match="20,000 nodes, and layout is limited to 6,000"):
-        sd.toSvg(gradients=True)
+    assert sd.render(tmp_path / "huge.dot", fold=False).read_text().count(" -> n") == 40_001
+    assert "20,000 ops" in Picture(sd._repr_svg_()).caption()[-1]
+    with pytest.raises(SameDiffError, match="20,002 nodes, and layout is limited to 6,000"):
+        sd.toSvg(fold=False)
+
+
+def test_text_is_centred_in_any_font(model):
+    node = Picture(model.toSvg()).node("x")
+    assert {(text.get("x"), text.get("text-anchor")) for text in node.iter(SVG + "text")} == {
+        (outline(node).get("cx"), "middle")
+    }
 
 
 def test_importing_the_library_loads_nothing_for_drawing():
-    heavy = "{'graphviz', 'networkx', 'pygraphviz', 'samediff.drawing'}"
+    heavy = "{'graphviz', 'networkx', 'pygraphviz', 'samediff.drawing.diagram'}"
     subprocess.run([sys.executable, "-c", f"import sys, samediff; assert not {heavy} & set(sys.modules)"], check=True)

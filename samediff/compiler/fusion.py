@@ -16,6 +16,7 @@ from samediff.compiler.statements import Sizing, Statement, Step, Store, extent
 from samediff.core.sizes import Atom, Dim, linear_in, unknowns
 
 S = TypeVar("S", bound=Statement)
+F = TypeVar("F")
 _NEST_COST = 400  # beyond this, registers run out and compiling slows
 _NEST_BUFFERS = 4  # beyond this, a statement that shares none of them gains nothing by joining
 
@@ -123,8 +124,8 @@ def _partition(
             leaders[number] = number = leaders[leaders[number]]
         return number
 
-    for number, earlier in enumerate(_dependencies(statements, footprint)):
-        links = [(other, number, alike and keys[other] == keys[number]) for other, alike in earlier]
+    for number, earlier in enumerate(dependencies(statements, footprint)):
+        links = [(other, number, bool(a) and a == b and keys[other] == keys[number]) for other, a, b in earlier]
         levels[number] = max((levels[other] + (not joins) for other, _, joins in links), default=0)
         for other, _, joins in links:
             if joins and levels[other] == levels[number]:
@@ -144,12 +145,10 @@ def _partition(
     return [parts[place] for place in sorted(parts, key=lambda place: place[0])]
 
 
-def _dependencies(
-    statements: Sequence[S], footprint: Callable[[S, Access], Hashable]
-) -> Iterator[list[tuple[int, bool]]]:
-    """For each statement, the earlier ones that it must follow, and whether their footprints match."""
-    writer: dict[Buffer, list[tuple[int, Hashable]]] = {}
-    readers: dict[Buffer, list[tuple[int, Hashable]]] = {}
+def dependencies(statements: Sequence[S], footprint: Callable[[S, Access], F]) -> Iterator[list[tuple[int, F, F]]]:
+    """For each statement, the earlier ones that it must follow, with its own footprint and theirs."""
+    writer: dict[Buffer, list[tuple[int, F]]] = {}
+    readers: dict[Buffer, list[tuple[int, F]]] = {}
     written = {access.buffer for statement in statements for access in statement.writes}
     for number, statement in enumerate(statements):
         earlier = []
@@ -159,7 +158,7 @@ def _dependencies(
                     continue
                 own = footprint(statement, access)
                 others = writer.get(access.buffer, []) + (readers.pop(access.buffer, []) if writing else [])
-                earlier += [(other, bool(own) and own == theirs) for other, theirs in others if other != number]
+                earlier += [(other, own, theirs) for other, theirs in others if other != number]
                 if writing:
                     writer[access.buffer] = [(number, own)]
                 else:

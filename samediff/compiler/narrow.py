@@ -1,6 +1,6 @@
 """Conversions of the 16-bit floats, which a register holds as bare bits. They need no help from the target."""
 
-from samediff.compiler.expressions import Expr, select
+from samediff.compiler.expressions import Expr, select, walk
 from samediff.core.dtypes import DataType
 
 _BITS, _FLOAT = DataType.UINT32, DataType.FLOAT
@@ -10,11 +10,18 @@ def convert(x: Expr, dtype: DataType) -> Expr:
     """A cast. To and from a 16-bit float it goes by way of FLOAT."""
     if x.dtype.is_narrow:
         bits = x.to(DataType.UINT16, "bitcast").to(_BITS)
-        x = (_from_half(bits) if x.dtype is DataType.HALF else bits << 16).to(_FLOAT, "bitcast")
+        x = Expr("bitcast", _FLOAT, (_from_half(bits) if x.dtype is DataType.HALF else bits << 16,), x.dtype)
     if not dtype.is_narrow:
         return x.to(dtype)
     bits = (_to_half if dtype is DataType.HALF else _to_bfloat)(x.to(_FLOAT))
     return bits.to(DataType.UINT16).to(dtype, "bitcast")
+
+
+def before_widening(x: Expr) -> Expr | None:
+    """The 16-bit float that `convert` made `x` from, if it did."""
+    if x.op != "bitcast" or x.detail is None:
+        return None
+    return next(each for each in walk(x) if each.dtype.is_narrow)
 
 
 def _from_half(bits: Expr) -> Expr:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from samediff.compiler.cpu.schedule import Blocked, Scheduled
-from samediff.compiler.expressions import Access, Buffer, Expr
+from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
-from samediff.compiler.statements import Library, Nested, Repeat, Sizing, Store, extent
+from samediff.compiler.printing import Printer
+from samediff.compiler.statements import Library, Nested, Sizing
 
 
 def schedule_text(inputs: Sequence[Buffer], steps: Sequence[Scheduled], outputs: Sequence[Buffer]) -> str:
@@ -19,48 +20,6 @@ def schedule_text(inputs: Sequence[Buffer], steps: Sequence[Scheduled], outputs:
     return "\n".join([*ends, *lines_of(steps, printer)])
 
 
-class Printer:
-    """Writes statements as text, numbering buffers as they appear."""
-
-    def __init__(self) -> None:
-        self._names: dict[Buffer, str] = {}
-
-    def buffer(self, buffer: Buffer) -> str:
-        """`t3` for a temporary, `a3` for an argument, `l3` for a literal."""
-        return self._names.setdefault(buffer, f"{buffer.role[0]}{len(self._names)}")
-
-    def access(self, access: Access, shared: dict[Expr, str]) -> str:
-        """`t3[4*i1+i2]`."""
-        offset = f" + {self.expression(access.offset, shared)}" if access.offset else ""
-        return f"{self.buffer(access.buffer)}[{access.position}{offset}]"
-
-    def expression(self, expression: Expr, shared: dict[Expr, str]) -> str:
-        """The expression as nested calls. One that recurs is named where it first stands."""
-        if expression.op == "load":
-            return self.access(expression.detail, shared)
-        if expression.op == "inside":
-            return " and ".join(f"{guard} >= 0" for guard in expression.detail)
-        if not expression.args:
-            return str(expression.detail)
-        if shared.get(expression):
-            return shared[expression]
-        name = expression.dtype.name if expression.op == "cast" else expression.op
-        text = f"{name}({', '.join(self.expression(argument, shared) for argument in expression.args)})"
-        if expression not in shared:
-            return text
-        shared[expression] = f"v{sum(map(bool, shared.values()))}"
-        return f"({shared[expression]} := {text})"
-
-    def store(self, store: Store) -> str:
-        """The assignment, without its loops."""
-        arguments = [argument for each in store.expressions for argument in each.args]
-        shared = {argument: "" for argument in arguments if arguments.count(argument) > 1}
-        value = self.expression(store.value, shared)
-        if store.combine:
-            value = f"{store.combine} over {', '.join(map(str, store.reduced))} of {value}"
-        return f"{self.access(store.target, shared)} = {value}"
-
-
 def lines_of(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
     """The steps as lines of text, each heading before what it holds."""
     for step in steps:
@@ -68,24 +27,10 @@ def lines_of(steps: Sequence[Scheduled], printer: Printer) -> Iterator[str]:
             yield f"for blocks of {step.block} of the {step.rows} rows, in {step.shares} shares:"
             yield from ("    " + line for line in lines_of(step.nests, printer))
         elif isinstance(step, Nest):
-            yield f"for {', '.join(f'{axis} < {extent(axis)}' for axis in step.axes)}:" if step.axes else "once:"
-            yield from ("    " + printer.store(store) for store in step.stores)
-        elif isinstance(step, Library):
-            inputs, outputs = (", ".join(map(printer.buffer, each)) for each in (step.inputs, step.outputs))
-            yield f"{outputs} = in Python: {step.node.primitive!r} of {inputs}"
-        elif isinstance(step, Sizing):
-            conditions = " and ".join(f"{left} {relation} {right}" for left, relation, right, *_ in step.requirements)
-            yield f"{step.atom} = {printer.buffer(step.inputs[0])}[0]" if step.atom else f"require {conditions}"
+            yield from printer.nest(step)
+        elif isinstance(step, (Library, Sizing)):
+            yield printer.step(step)
         elif isinstance(step, Nested):
-            for heading, body in zip(_headings(step, printer), step.bodies, strict=True):
+            for heading, body in zip(printer.headings(step), step.bodies, strict=True):
                 yield heading
                 yield from ("    " + line for line in lines_of(body, printer))
-
-
-def _headings(step: Nested, printer: Printer) -> list[str]:
-    if not isinstance(step, Repeat):
-        return [f"if {printer.buffer(step.inputs[0])}[0]:", "else:"]
-    if step.length is None:
-        return [f"while {printer.buffer(step.outputs[0])}[0]:"]
-    slices = "".join(f", {printer.buffer(part)} in {printer.buffer(whole)}" for part, whole in step.slices)
-    return [f"repeat {step.length} times{' backwards' * step.reverse}{slices}:"]

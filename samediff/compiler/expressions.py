@@ -12,7 +12,10 @@ from samediff.core.sizes import Dim, never_negative
 
 @dataclass(eq=False)
 class Buffer:
-    """Flat memory. A `"temporary"` is the plan's own; an `"argument"` is pointed at memory from outside."""
+    """Flat memory. A `"temporary"` is the plan's own; an `"argument"` is pointed at memory from outside.
+
+    One that is `"kept"` is the plan's own too, but holds its contents from one call to the next.
+    """
 
     dtype: DataType
     size: Dim

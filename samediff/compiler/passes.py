@@ -10,7 +10,7 @@ from samediff.compiler.builder import Builder, rebuild, rewritten
 from samediff.compiler.control import Control
 from samediff.compiler.handover import hand_over_rows
 from samediff.compiler.hoisting import hoist
-from samediff.compiler.program import Call, Given, Node, Program
+from samediff.compiler.program import Call, Given, Input, Node, Program
 from samediff.compiler.pruning import prune
 from samediff.core.dtypes import DataType
 from samediff.core.randomness import KEY_STEP
@@ -65,6 +65,13 @@ def advancing(program: Program, key: Node) -> Program:
     builder.copy(program.nodes, copies)
     following = builder.add(ADD, copies[key], builder.full((), KEY_STEP, key.dtype))
     return builder.finish([following, *(copies[node] for node in program.outputs)])
+
+
+def versioned(program: Program, steady: int) -> Program:
+    """The finished program with a last input, which tells whether the `steady` before it have changed."""
+    last = max(node.number for node in (*program.inputs, *program.nodes))
+    version = Node(Input(len(program.inputs), (), DataType.LONG), (), None, last + 1)
+    return dataclasses.replace(program, inputs=[*program.inputs, version], steady=steady)
 
 
 def optimize_control(program: Program) -> Program:

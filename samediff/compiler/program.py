@@ -111,6 +111,8 @@ class Program:
     nodes: list[Node]  # all but the inputs
     outputs: list[Node]
     requirements: dict[Requirement, Origin] = field(default_factory=dict)
+    # How many inputs, just before the last, are stored arrays. The last is then a LONG that changes whenever they do.
+    steady: int = 0
 
     def check(self, sizes: Mapping[Atom, int], about: Atom | None = None) -> None:
         """Raise if these sizes break a requirement. One that needs further sizes is left for later.

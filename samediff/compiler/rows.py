@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from samediff.compiler.expressions import Rewriter
+from samediff.compiler.expressions import Buffer, Rewriter
 from samediff.compiler.fusion import row_length
 from samediff.compiler.statements import Statement, Store, axis, estimate, extent
 from samediff.core.shapes import unflatten
@@ -14,23 +14,54 @@ _ENOUGH_ROWS = 64
 
 
 def with_rows_of_products(statements: Sequence[Statement]) -> list[Statement]:
-    """The statements, with leading axes merged where that gives them the rows of some matrix product."""
-    wanted = {
-        extent(each.axes[0])
-        for each in statements
-        if isinstance(each, Store) and each.product and not each.matrix_axes()[0]
-    }
+    """The statements, with leading axes merged where that lets them go row by row with some matrix product.
 
-    def matched(store: Store) -> Store:
-        counts = [product(map(extent, store.axes[:end])) for end in range(1, len(store.axes) + 1)]
-        count = next((number for number, rows in enumerate(counts, 1) if rows in wanted), 1)
-        if count == 1 or store.product or not _may_merge(store, count):
-            return store
-        merged = _merged(store, count)
-        # Dividing to find a row costs nothing if the row is long.
-        return merged if not _divides(merged) or estimate(product(map(extent, merged.axes[1:]))) >= 16 else store
+    The rows of a product spread to the statements that read its result, then to those that make its inputs.
+    """
+    found = list(statements)
+    stores = [(number, each) for number, each in enumerate(found) if isinstance(each, Store) and each.axes]
+    rows_of: dict[Buffer, set[Dim]] = {}
+    settled: set[int] = set()
 
-    return [matched(each) if wanted and isinstance(each, Store) else each for each in statements]
+    def settle(number: int, store: Store) -> None:
+        found[number] = store
+        settled.add(number)
+        for access in (*store.reads, store.target):
+            if row_length(store, access) is not None:
+                rows_of.setdefault(access.buffer, set()).add(extent(store.axes[0]))
+
+    for number, store in stores:
+        if store.product:
+            settle(number, _with_one_batch_axis(store))
+    for number, store in [*stores, *reversed(stores), *stores] if settled else ():
+        if number not in settled and (matched := _matched(store, rows_of)):
+            settle(number, matched)
+    return found
+
+
+def _with_one_batch_axis(store: Store) -> Store:
+    """A product of many pairs of matrices, with a row for each pair. One that reuses a matrix keeps its first axis."""
+    assert store.product
+    batch = store.matrix_axes()[0]
+    distinct = len(batch) > 1 and unknowns(store.product.right.position).issuperset(batch)
+    return _merged(store, len(batch)) if distinct else store
+
+
+def _matched(store: Store, rows_of: dict[Buffer, set[Dim]]) -> Store | None:
+    """The store with the rows that one of its buffers has elsewhere, if it can keep to those; the largest first."""
+    counts = {product(map(extent, store.axes[:end])): end for end in range(len(store.axes), 0, -1)}
+    buffers = dict.fromkeys(access.buffer for access in (*store.reads, store.target) if access.buffer in rows_of)
+    for buffer in sorted(buffers, key=lambda each: -estimate(each.size)):
+        for count in sorted(counts[rows] for rows in rows_of[buffer] if rows in counts):
+            if count > 1 and not _may_merge(store, count):
+                continue
+            merged = _merged(store, count) if count > 1 else store
+            own = [access for access in (*merged.reads, merged.target) if access.buffer is buffer]
+            # Dividing to find a row costs nothing if the row is long.
+            cheap = count == 1 or not _divides(merged) or estimate(product(map(extent, merged.axes[1:]))) >= 16
+            if cheap and all(row_length(merged, access) is not None for access in own):
+                return merged
+    return None
 
 
 def with_more_rows(kernel: list[Store]) -> list[Store]:

@@ -102,6 +102,10 @@ class Store:
         """All the index arithmetic in the statement."""
         return {self.target.position, *sizes_in(self.expressions)}
 
+    def symbols(self) -> set[Atom]:
+        """The unknown sizes in that arithmetic."""
+        return {atom for size in self.sizes() for atom in unknowns(size) if atom.kind == "symbol"}
+
     def matrix_axes(self) -> tuple[tuple[Atom, ...], Atom, Atom]:
         """Of a product: the batch axes, the rows and the columns."""
         *batch, rows, columns = self.axes[: -len(self.reduced)]

@@ -29,6 +29,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, *_block(shape, dtype))
 
 
+def aligned_zeros(count: int) -> Array:
+    """Bytes that start on a cache line. The system clears large ones only as they are first touched."""
+    block = np.zeros(count + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :][:count]
+
+
 def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """`aligned_empty`, using again the memory of a recent array of that size which its owner has let go.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,18 +21,32 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
+_versions = itertools.count(2)
+
+
 class Cell:
     """Holds a stored array. A graph and its gradient graph share their cells.
 
     Whoever has taken the array out sees it unchanged ever after: an update first calls `unshare`.
     """
 
-    __slots__ = ("array", "pinned")
+    __slots__ = ("array", "pinned", "version")
     loans: ClassVar[list[int]] = [0]  # counts the times that any cell's array was handed out to be kept
+    changes: ClassVar[list[int]] = [1]  # the latest `version` of any cell
+    version: int  # grows when the array is replaced, and before the first update after a loan
 
     def __init__(self, array: Array) -> None:
         self.array = array
         self.pinned = False  # whether an op took its axes or sizes from this value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+        if name == "array":
+            self._note_change()
+
+    def _note_change(self) -> None:
+        Cell.changes[0] = version = next(_versions)
+        object.__setattr__(self, "version", version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.array, self.pinned)
@@ -47,6 +62,7 @@ class Cell:
         """Make the array safe to write over, by copying it if anything else can see it."""
         if references([self.array], 0) > ALONE + 1:
             self.array = stored_copy(self.array)
+        self._note_change()
 
 
 def _restored(array: Array, pinned: bool) -> Cell:

@@ -9,7 +9,7 @@ import numpy as np
 
 from samediff.compiler.control import unmeasured
 from samediff.compiler.expand import RANDOM_KEY, expand
-from samediff.compiler.passes import PASSES, advancing, widen
+from samediff.compiler.passes import PASSES, advancing, versioned, widen
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
@@ -48,6 +48,12 @@ def _cpu(program: Program, state: int) -> Executable:
 
 
 BACKENDS: dict[str, Callable[[Program, int], Executable]] = {"cpu": _cpu, "numpy": Executor}
+
+
+class _Version:
+    """Stands among the cells that a plan reads, and holds the latest `version` of the others."""
+
+    array = np.zeros((), np.int64)
 
 
 class Plan:
@@ -90,7 +96,12 @@ class Plan:
             self._slots.insert(0, self._slots.pop(sources.index(None)))
             self._fed = range(self._fed.start + 1, self._fed.stop + 1)
         fixed_key = Cell(np.zeros((), RANDOM_KEY.dataType.numpy))
-        self._cells = [source.cell if source is not None and source.cell else fixed_key for source in read]
+        self._watched = [source.cell if source is not None and source.cell else fixed_key for source in read]
+        self._changes, self._version = 0, _Version()
+        self._cells: list[Cell | _Version] = [*self._watched, self._version] if read else []
+        if read:
+            program = versioned(program, len(read))
+            self._slots.append(Slot(None, program.inputs[-1].descriptor))
         self.program = program
         self.executable = BACKENDS[graph.owner.backend](program, self._fed.start)
         self._loans = -1  # as they stood when the targets were last seen to be the cells' alone
@@ -114,17 +125,26 @@ class Plan:
             return self._call_with_state(feeds)
         with self.graph.lock:
             Cell.loans[0] += 1
+            if self._changes != Cell.changes[0]:
+                self._watch()
             arrays = [*feeds, *[cell.array for cell in self._cells]]
         results = self.executable.repeat(arrays)
         return self._check_and_run(arrays) if results is None else results
+
+    def _watch(self) -> None:
+        self._changes = Cell.changes[0]
+        self._version.array = np.array(max((cell.version for cell in self._watched), default=0), np.int64)
 
     def _call_with_state(self, feeds: Iterable[Any]) -> list[Array]:
         # With the lock held throughout, no thread reads an array that is being written over, or reuses a key.
         with self.graph.lock:
             if self._loans != Cell.loans[0]:
-                self._loans = Cell.loans[0]
                 for cell in self._targets:
                     cell.unshare()
+            # Other plans must note their next update of what this one reads.
+            self._loans = Cell.loans[0] = Cell.loans[0] + 1
+            if self._changes != Cell.changes[0]:
+                self._watch()
             arrays = [*[cell.array for cell in self._targets], *feeds, *[cell.array for cell in self._cells]]
             if self._draws:
                 arrays.insert(0, self.graph.randomness.key)
@@ -140,6 +160,7 @@ class Plan:
         """The program's inputs and sizes for the next call. Those that a run writes over are copies."""
         with self.graph.lock:
             Cell.loans[0] += 1
+            self._watch()
             state = [self.graph.randomness.key] * self._draws + [cell.array for cell in self._targets]
             return self._checked([*map(stored_copy, state), *feeds, *[cell.array for cell in self._cells]])
 

@@ -9,8 +9,9 @@ from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.layout import Layout, Room
 from samediff.compiler.cpu.printing import schedule_text
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of, schedule, work_of
+from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of, schedule
 from samediff.compiler.cpu.target import Target
+from samediff.compiler.cpu.work import work_of
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.lowering import lower
 from samediff.compiler.memory import plan_regions
@@ -30,13 +31,13 @@ class Compiled:
         self.measured = measured_within(program)
         # An output whose size is found in mid-run cannot be allocated before the call, so it is copied out after.
         self.late = [n for n, node in enumerate(self.results) if any(unknowns(x) & self.measured for x in node.shape)]
-        self.steps = schedule(statements, target)
+        self.steps = schedule(statements, target, self.inputs[-program.steady - 1 :] if program.steady else ())
         late = [self.outputs[number] for number in self.late]
         for buffer in late:
             buffer.role = "temporary"
         everything = list(in_order(self.steps))
         self.regions = plan_regions([*map(_buffers, everything), late], self.measured)
-        self.threaded = any(isinstance(step, Blocked) and step.shares != 1 for step in everything)
+        self.threaded = any(isinstance(step, Blocked) and (step.shares, step.parts) != (1, 1) for step in everything)
         stores = [store for step in everything for nest in nests_of(step) for store in nest.stores]
         self.work = None if any(isinstance(step, Repeat) for step in everything) else work_of(stores, target)
         self.layout = Layout([buffer for buffer in self.inputs + self.outputs if buffer.role == "argument"])

@@ -7,13 +7,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
-from samediff.compiler.cpu.layout import Layout, NestFunction, Room, Word, evaluate
+from samediff.compiler.cpu.layout import PARTS, Layout, NestFunction, Room, Word, evaluate
 from samediff.compiler.cpu.matmul import ProductWriter
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import choose_tile
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of, work_of
+from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import choose_loops
+from samediff.compiler.cpu.work import is_wide, work_of
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
 from samediff.compiler.memory import bytes_of
@@ -98,10 +99,24 @@ class Driver:
             self.main.invoke(code, "void", self.frame, table, 0, 0, 0, 0)
 
     def _blocked(self, step: Blocked) -> None:
-        table = self._table(self._entries(step.nests, min(estimate(step.block), estimate(step.rows))))
-        self.main.call(
-            "samediff_blocks", "void", 1, *table, *map(self.size, (step.rows, step.block, step.grain, step.shares))
-        )
+        main, entries = self.main, self._entries(step.nests, min(estimate(step.block), estimate(step.rows)))
+        rows, block, grain, shares, parts = map(self.size, (step.rows, step.block, step.grain, step.shares, step.parts))
+        wide = [is_wide(nest.stores[0]) for nest in step.nests]
+        if any(wide):
+            main.store(self.word(PARTS), parts)
+        if step.parts == 1:
+            main.call("samediff_blocks", "void", 1, *self._table(entries), rows, block, grain, shares)
+            return
+        with main.when(main.compare("eq", parts, 1)):
+            main.call("samediff_blocks", "void", 1, *self._table(entries), rows, block, grain, shares)
+        with main.when(main.compare("ne", parts, 1)):
+            for shared, group in itertools.groupby(zip(wide, entries, strict=True), lambda pair: pair[0]):
+                run = [entry for _, entry in group]
+                # A product may read all the columns of the one before it.
+                for entry in run if shared else ():
+                    main.call("samediff_blocks", "void", 1, *self._table([entry]), parts, 1, 1, parts)
+                if not shared:
+                    main.call("samediff_nests", "void", 1, *self._table(run), 0, rows, 0, 0)
 
     def _python(self, step: Library | Sizing | None, needed: Value) -> None:
         """Have Python run a step if `needed` holds, and return at once if that raises."""

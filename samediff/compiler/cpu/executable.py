@@ -19,12 +19,11 @@ class NativeExecutable:
     """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
 
     def __init__(self, program: Program, state: int, writer: type[Driver] = Driver) -> None:
-        self._compiled = compiled = Compiled(program, target.host(), state, writer)
+        self._compiled = compiled = Compiled(program, target.host()._replace(threads=thread_count()), state, writer)
         self._library = jit.load(compiled.text, compiled.target)
-        self._threads = thread_count()
         self._frames: list[Frame] = []
         if compiled.threaded:
-            pool.start(self._threads)
+            pool.start(compiled.target.threads)
 
     def stages(self) -> Mapping[str, Callable[[], str]]:
         """The schedule, the LLVM IR and the machine code."""
@@ -46,7 +45,7 @@ class NativeExecutable:
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = Frame(self._compiled, self._library["main"], self._threads)
+            frame = Frame(self._compiled, self._library["main"])
         frame.prepare(arrays, sizes)
         results = self._enter(frame, arrays)
         assert results is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,13 +14,13 @@ import numpy as np
 from samediff.compiler.control import programs_in
 from samediff.compiler.cpu import jit, pool
 from samediff.compiler.cpu.compile import Compiled
-from samediff.compiler.cpu.layout import THREADS, Room, Word
+from samediff.compiler.cpu.layout import Room, Word
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.memory import bytes_of
 from samediff.compiler.program import Node, bind_measured, blamed
 from samediff.compiler.statements import Library, Scope
 from samediff.core.dtypes import Array
-from samediff.core.memory import ALIGNMENT, LARGE, aligned_empty, recycled_empty
+from samediff.core.memory import ALIGNMENT, LARGE, aligned_empty, aligned_zeros, recycled_empty
 from samediff.core.shapes import substitute_shape
 from samediff.core.sizes import Atom, never_falls, substitute, unknowns
 
@@ -60,8 +61,8 @@ class _Sized(NamedTuple):
 class Frame:
     """`enter(*inputs, *outputs)` runs the plan. One thread at a time uses a frame."""
 
-    def __init__(self, compiled: Compiled, main: int, threads: int) -> None:
-        self._compiled, self._threads = compiled, threads
+    def __init__(self, compiled: Compiled, main: int) -> None:
+        self._compiled = compiled
         self._places = places = compiled.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
         self._callback = self._call_back
@@ -70,6 +71,10 @@ class Frame:
             len(compiled.inputs + compiled.outputs) - len(compiled.late),
             len(compiled.inputs),
         )
+        kept = [buffer for buffer in places if isinstance(buffer, Buffer) and buffer.role == "kept"]
+        *starts, total = itertools.accumulate((_spaced(int(bytes_of(buffer))) for buffer in kept), initial=0)
+        self._kept = aligned_zeros(total)
+        words[[places[buffer] for buffer in kept]] = [self._kept.ctypes.data + start for start in starts]
         for buffer, place in places.items():
             if isinstance(buffer, Buffer) and buffer.data is not None:
                 words[place] = buffer.data.ctypes.data
@@ -104,7 +109,7 @@ class Frame:
         if key not in self._layouts:
             if len(self._layouts) >= _LAYOUTS_KEPT:
                 self._layouts.clear()
-            sized = self._lay_out({**sizes, THREADS: self._threads}, np.array(key, np.int64), arrays)
+            sized = self._lay_out(dict(sizes), np.array(key, np.int64), arrays)
             self._layouts[key] = sized
         self._words[:], self._sizes, self.makers, *_ = self._layouts[key]
         self._late_memory.clear()
@@ -123,8 +128,7 @@ class Frame:
             # The sizes in a branch that will not be taken may be nonsense.
             count = max(0, *(int(value(need)) for need in needs))
             starts += [(place, total) for place in places]
-            # The gap keeps buffers whose sizes are powers of two from competing for the same cache sets.
-            total += -(-count // ALIGNMENT) * ALIGNMENT + (3 * ALIGNMENT if count >= 4096 else 0)
+            total += _spaced(count)
         if not total <= self._arena.size <= max(8 * total, 1 << 26):
             self._layouts.clear()
             self._arena = aligned_empty((total,), _BYTE)
@@ -140,7 +144,7 @@ class Frame:
 
     def working_bytes(self) -> int:
         """The memory that the frame holds for temporaries."""
-        return self._arena.size + sum(memory.size for memory in self._late_memory.values())
+        return self._arena.size + self._kept.size + sum(memory.size for memory in self._late_memory.values())
 
     def add_late_outputs(self, results: list[Array]) -> None:
         """Put in the outputs whose sizes were found in mid-run."""
@@ -213,6 +217,11 @@ class Frame:
             if isinstance(needed, int) and (buffer not in self._late_memory or self._late_memory[buffer].size < needed):
                 self._provide(buffer, max(needed, 0))
         self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
+
+
+def _spaced(count: int) -> int:
+    """The bytes to set aside. The gap keeps sizes that are powers of two from competing for the same cache sets."""
+    return -(-count // ALIGNMENT) * ALIGNMENT + (3 * ALIGNMENT if count >= 4096 else 0)
 
 
 def _maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:

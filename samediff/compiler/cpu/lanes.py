@@ -171,6 +171,9 @@ class Lanes:
 
     def bounds(self, span: Sequence[Atom], blocked: bool) -> tuple[Integer, Integer]:
         """The range of the loop over `span`: whole, but for the rows of a block."""
+        if span[0] in self.function.ranges:
+            (axis,) = span
+            return self.function.ranges[axis]
         inner = product(map(extent, span[1:]))
         in_block = blocked and span[0] == self.nest.axes[0]
         start, stop = (BEGIN.size(), END.size()) if in_block else (0, extent(span[0]))

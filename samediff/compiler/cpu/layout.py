@@ -11,10 +11,10 @@ from samediff.compiler.expressions import Buffer
 from samediff.core.sizes import Atom, Dim, atoms, never_negative, terms_of
 
 # Unknowns that a schedule brings in.
-THREADS = Atom("symbol", "<threads>")
 BEGIN = Atom("symbol", "<begin>")  # the first row of the block
 END = Atom("symbol", "<end>")
 SHARE = Atom("symbol", "<share>")  # which share of the rows the block is in
+PARTS = Atom("symbol", "<parts>")  # above 1 while threads share the columns of a product, with `SHARE` for the part
 LATER = Atom("symbol", "<later>")  # 1 if the share has had a block before, else 0
 
 
@@ -114,6 +114,20 @@ class NestFunction(Function):
         self._sizes: dict[Atom, Value] = dict(zip((BEGIN, END, SHARE, LATER), self.parameters[2:], strict=True))
         self._numbers = {buffer: number for number, buffer in enumerate(origins)}
         self._bases: dict[Buffer, Value] = {}
+        self.ranges: dict[Atom, tuple[Integer, Integer]] = {}  # of the axes that this call covers only in part
+
+    def share_columns(self, rows: Integer, column: Atom, columns: Integer, width: int) -> None:
+        """If there are several `PARTS`, cover all rows as the first share, but only some panels of `width` columns."""
+        parts = self.size(PARTS)
+        several = self.compare("sgt", parts, 1)
+        part, panels = (
+            self.select(several, self.size(SHARE), 0),
+            self.binary("udiv", self.add(columns, width - 1), width),
+        )
+        first, last = (self.binary("udiv", self.multiply(panels, self.add(part, n)), parts) for n in (0, 1))
+        self.ranges[column] = self.multiply(first, width), self.extreme("min", self.multiply(last, width), columns)
+        for atom, whole in ((BEGIN, 0), (END, rows), (SHARE, 0)):
+            self._sizes[atom] = self.select(several, whole, self._sizes[atom])
 
     def table(self, layout: Layout, origins: dict[Buffer, int]) -> list[int]:
         """The table with which this code runs a nest that has the same signature, and these origins."""

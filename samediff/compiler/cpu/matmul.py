@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from samediff.compiler.cpu import scalars
-from samediff.compiler.cpu.ir import Integer, Value, literal
+from samediff.compiler.cpu.ir import Function, Integer, Value, literal
 from samediff.compiler.cpu.lanes import Lanes, Point
-from samediff.compiler.cpu.layout import NestFunction
+from samediff.compiler.cpu.layout import LATER, NestFunction
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import Tile
 from samediff.compiler.cpu.vectorize import choose_loops, slope
+from samediff.compiler.cpu.work import STREAMED_BYTES, is_wide, right_bytes
 from samediff.compiler.expressions import Access, load
 from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import estimate, extent
@@ -25,7 +26,7 @@ Ranges: TypeAlias = dict[Atom, tuple[Integer, Integer]]
 
 
 class ProductWriter(Lanes):
-    """Writes `for stretches of depth: for panels: for tiles: for depth: multiply and add`."""
+    """Writes `for panels and stretches of depth: for tiles: for depth: multiply and add`."""
 
     def __init__(self, function: NestFunction, nest: Nest, tile: Tile, blocked: bool) -> None:
         super().__init__(function, nest, None, tile.lanes)
@@ -33,20 +34,29 @@ class ProductWriter(Lanes):
         assert self.statement.product
         self.product, self.tile, self.blocked = self.statement.product, tile, blocked
         self.batch, self.row, self.column = self.statement.matrix_axes()
-        self.depth: Ranges = {axis: self.bounds([axis], False) for axis in nest.reduced}
+        self.depth: Ranges = {axis: self.bounds([axis], blocked) for axis in nest.reduced}
         self.kind = scalars.kind_of(self.statement.value.dtype)
+        # Panels are read in the order of their memory, unless it is the left input that needs to stay in cache.
+        packed = slope(self.product.right, self.column) is None and not self.product.original
+        self.in_order = packed and slope(self.product.left, nest.reduced[-1]) == 1
+        self.streamed = self.in_order and right_bytes(self.statement) >= STREAMED_BYTES
+        self.over_blocks = blocked and nest.axes[0] in nest.reduced
+        self.stretch = 0  # its steps, once they are chosen
         self.zero = function.splat(literal(0, self.kind), tile.lanes)
 
     def write(self) -> None:
         """Write the body of the function."""
         function, original = self.function, self.product.original
+        if self.blocked and is_wide(self.statement):
+            rows, columns = (self.scalar(extent(each), Point({})) for each in (self.row, self.column))
+            function.share_columns(rows, self.column, columns, self.tile.columns)
         if original and slope(original, self.column) != 1:
             with function.when(function.compare("eq", self.scalar(self.product.packed, Point({})), 0)):
                 self._dot_products(original)
                 function.leave()
             self.product = self.product._replace(original=None)
         batch = {axis: self.bounds([axis], self.blocked) for axis in self.batch}
-        self._over(batch, Point({}), [], lambda point, _: self._stretches(point, {}, list(self.depth)))
+        self._over(batch, Point({}), [], lambda point, _: self._matrix(point))
 
     def _dot_products(self, right: Access) -> None:
         """The product as an ordinary reduction, which reads each row of the right input once for all rows."""
@@ -72,27 +82,47 @@ class ProductWriter(Lanes):
             *bounds, 1, lambda at, sums: self._over(dict(inner), point.moved({axis: at}), sums, body), totals
         )
 
-    def _stretches(self, point: Point, chosen: Ranges, axes: Sequence[Atom]) -> None:
-        """Cut the inner axes into stretches, and visit all tiles for each. An empty axis has one, to store zeros."""
+    def _matrix(self, point: Point) -> None:
+        """Visit every tile for each stretch of the depth."""
+        function, axes = self.function, list(self.depth)
+        top, bottom = self.bounds([self.row], self.blocked)
+
+        def panels(body: Callable[[Point], None]) -> None:
+            columns = self.bounds([self.column], False)
+            function.loop(*columns, self.tile.columns, lambda column, _: body(point.moved({self.column: column})))
+
+        def tiles(at: Point, ranges: Ranges) -> None:
+            function.loop(top, bottom, self.tile.rows, lambda row, _: self._tile(at, row, bottom, ranges))
+
+        if self.in_order:
+            panels(lambda at: self._stretches({}, axes, functools.partial(tiles, at)))
+        else:
+            self._stretches({}, axes, lambda ranges: panels(lambda at: tiles(at, ranges)))
+
+    def _stretches(self, chosen: Ranges, axes: Sequence[Atom], body: Callable[[Ranges], None]) -> None:
+        """Cut the inner axes into stretches. An empty axis has one, to store zeros."""
         function, (axis, *inner) = self.function, axes
-        size, rest = self.depth[axis][1], estimate(product(map(extent, inner)))
+        (start, size), rest = self.depth[axis], estimate(product(map(extent, inner)))
         step = max(1, _DEPTH // rest)
         step = max(1, -(-size // max(1, round(size / step)))) if isinstance(size, int) else step
 
         def stretch(first: Integer, _: object) -> None:
             ranges = chosen | {axis: (first, function.extreme("min", function.add(first, step), size))}
             if rest > 2 * _DEPTH:
-                return self._stretches(point, ranges, inner)
-            ranges |= {each: self.depth[each] for each in inner}
-            top, bottom = self.bounds([self.row], self.blocked)
+                return self._stretches(ranges, inner, body)
+            self.stretch = step * rest
+            body(ranges | {each: self.depth[each] for each in inner})
 
-            def panel(column: Integer, _: object) -> None:
-                at = point.moved({self.column: column})
-                function.loop(top, bottom, self.tile.rows, lambda row, _: self._tile(at, row, bottom, ranges))
+        function.loop(start, function.extreme("max", size, function.add(start, 1)), step, stretch)
 
-            function.loop(*self.bounds([self.column], False), self.tile.columns, panel)
-
-        function.loop(0, function.extreme("max", size, 1), step, stretch)
+    def _prefetch(self, point: Point, top: Integer) -> None:
+        """Ask for part of a row of the next stretch. The tiles of this one take turns, so that all of it comes."""
+        function, vectors = self.function, self.tile.vectors
+        turn = function.binary("urem", function.multiply(function.binary("udiv", top, self.tile.rows), 2), vectors)
+        ahead = function.add(turn, self.stretch * vectors)
+        pointer = self._pointer(self.product.right, point, ahead)
+        for line in range(min(2, vectors)):
+            _prefetch(function, function.at(pointer, line * self.lanes, self.kind))
 
     def _pointer(self, access: Access, point: Point, vector: Integer = 0) -> Value:
         return self.function.at(self.address(access, point)[0], self.function.multiply(vector, self.lanes), self.kind)
@@ -147,33 +177,44 @@ class ProductWriter(Lanes):
         cells = [(point.moved({self.row: row}), vector) for row in rows for vector in range(tile.vectors)]
 
         def step(at: Point, totals: list[Value]) -> list[Value]:
+            if self.streamed:
+                self._prefetch(at, top)
             rights, remaining = [self._right(at, vector) for vector in range(tile.vectors)], iter(totals)
             lefts = (function.splat(self._left(at, row), tile.lanes) for row in rows)
             return [function.intrinsic("fmuladd", left, right, next(remaining)) for left in lefts for right in rights]
 
-        totals = self._over(ranges, point, [self.zero] * len(cells), step)
         places = [(self._pointer(self.statement.target, at, vector), self._mask(point, vector)) for at, vector in cells]
-        begun = functools.reduce(function.add, (first for first, _ in ranges.values()))
+        for pointer, _ in places if self.over_blocks else ():
+            _prefetch(function, pointer)
+        totals = self._over(ranges, point, [self.zero] * len(cells), step)
+        if self.product.guard is None:
+            return self._add(places, totals, ranges)
+        pairs = zip(totals[::2], [*totals[1::2], totals[0]], strict=False)
+        spoilt = function.any(self._all("or", [function.binary("fcmp uno", a, b, "i1") for a, b in pairs]))
+        with function.when(function.binary("xor", spoilt, 1)):
+            self._add(places, totals, ranges)
+        with function.when(spoilt):
+            end = function.extreme("min", function.add(top, tile.rows), bottom)
+            function.loop(top, end, 1, lambda row, _: self._guarded_row(point, row, ranges))
+
+    def _add(self, places: Sequence[tuple[Value, Value | None]], totals: list[Value], ranges: Ranges) -> None:
+        """Store the totals of a stretch, with those of the earlier ones."""
+        function = self.function
+        offsets = (function.add(ranges[axis][0], function.multiply(self.depth[axis][0], -1)) for axis in ranges)
+        begun = functools.reduce(function.add, offsets, function.size(LATER) if self.over_blocks else 0)
 
         def resume(totals: list[Value]) -> tuple[list[Value], Value]:
-            earlier = [scalars.read(function, at, self.kind, tile.lanes, mask, False) for at, mask in places]
+            earlier = [scalars.read(function, at, self.kind, self.lanes, mask, False) for at, mask in places]
             return [function.binary("fadd", *pair) for pair in zip(earlier, totals, strict=True)], literal(0, "i1")
 
         totals = totals if begun == 0 else function.repeat(totals, resume, function.compare("ne", begun, 0))
         for (pointer, mask), total in zip(places, totals, strict=True):
             scalars.write(function, pointer, total, mask)
-        if self.product.guard is not None:
-            pairs = zip(totals[::2], [*totals[1::2], totals[0]], strict=False)
-            spoilt = function.any(self._all("or", [function.binary("fcmp uno", a, b, "i1") for a, b in pairs]))
-            ends = [function.compare("eq", last, self.depth[axis][1]) for axis, (_, last) in ranges.items()]
-            with function.when(self._all("and", [spoilt, *ends])):
-                end = function.extreme("min", function.add(top, tile.rows), bottom)
-                function.loop(top, end, 1, lambda row, _: self._guarded_row(point, row))
 
     def _all(self, operation: str, values: list[Value]) -> Value:
         return functools.reduce(functools.partial(self.function.binary, operation), values)
 
-    def _guarded_row(self, point: Point, row: Integer) -> None:
+    def _guarded_row(self, point: Point, row: Integer, ranges: Ranges) -> None:
         """One row of a tile again, this time with the gradient's zeros beating infinities and NaNs."""
         function, dtype = self.function, self.statement.value.dtype
 
@@ -182,8 +223,12 @@ class ProductWriter(Lanes):
                 factors = [self._left(at, row), self._right(at, vector)][:: -1 if self.product.guard else 1]
                 return [function.binary("fadd", totals[0], scalars.operate(function, "chain", dtype, *factors))]
 
-            (total,) = self._over(self.depth, point, [self.zero], step)
             pointer = self._pointer(self.statement.target, point.moved({self.row: row}), vector)
-            scalars.write(function, pointer, total, self._mask(point, vector))
+            self._add([(pointer, self._mask(point, vector))], self._over(ranges, point, [self.zero], step), ranges)
 
         function.loop(0, self.tile.vectors, 1, one)
+
+
+def _prefetch(function: Function, pointer: Value) -> None:
+    hints = (literal(number, "i32") for number in (0, 2, 1))  # to read, into the second level, as data
+    function.call("llvm.prefetch.p0", "void", 1, pointer, *hints)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
+from samediff.compiler.cpu.row_sums import RowSum
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
-from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load, open_guards
-from samediff.compiler.statements import Product, Statement, Store, axis, box, estimate, extent
+from samediff.compiler.cpu.work import CACHED_BYTES, more_than, right_bytes
+from samediff.compiler.expressions import Access, Buffer, constant, guarded, load, open_guards
+from samediff.compiler.statements import Product, Statement, Store, box, estimate, extent
 from samediff.core.shapes import flatten
-from samediff.core.sizes import Atom, Dim, ceil_divide, maximum, minimum, product, substitute, unknowns
+from samediff.core.sizes import Dim, ceil_divide, product, substitute, unknowns
 
-_UNPACKED_BYTES = 1 << 15  # an input up to this size is in cache wherever its rows lie
 _FEW_ROWS = 24  # up to this many read the right input too seldom to repay copying it
 _DOT_ROWS = 8  # the same where copying it means transposing it, and dot products are the other way
 
@@ -38,47 +39,34 @@ def choose_tile(store: Store, target: Target) -> Tile:
     needed = -(-columns // lanes)
     # Narrow tiles load more for each multiplication.
     vectors = min(range(target.registers // 8, 0, -1), key=lambda count: -(-needed // count) * (count + 0.3))
-    return Tile(min(rows, 4 if rows < 48 and -rows % 4 < -rows % 6 else 6), vectors, lanes)
+    heights = (6, 5, 4) if isinstance(extent(store.matrix_axes()[1]), int) and rows < 64 else (6,)
+    return Tile(min(rows, min(heights, key=lambda height: -(-rows // height) * (height + 0.1))), vectors, lanes)
 
 
 class Packing(Store):
     """The copy of a product's right input into panels."""
 
 
-def with_packing(statements: Sequence[Statement], target: Target) -> Iterator[Statement]:
-    """The statements, with each product made ready to read its right input a panel at a time."""
+def with_packing(statements: Sequence[Statement], target: Target, steady: Container[Buffer]) -> Iterator[Statement]:
+    """The statements, with each product made ready to read its right input a panel at a time.
+
+    Packing a `steady` buffer costs nothing after the first call.
+    """
     for statement in statements:
-        if not isinstance(statement, Store) or not statement.product:
+        if not isinstance(statement, Store) or not statement.product or isinstance(statement, RowSum):
             yield statement
             continue
         batch, row, column = statement.matrix_axes()
         right, width = statement.product.right, choose_tile(statement, target).columns
-        rows, columns = extent(row), extent(column)
-        size = estimate(columns * product(map(extent, statement.reduced))) * right.buffer.dtype.width()
+        rows, small = extent(row), right_bytes(statement) <= CACHED_BYTES
+        packed: Dim
         if slope(right, column) != 1:
-            unknown = not batch and not isinstance(rows, int) and size > _UNPACKED_BYTES
-            yield from _packed(statement, statement.product, width, _more_than(rows, _DOT_ROWS) if unknown else 1)
-        elif estimate(columns) <= width or size <= _UNPACKED_BYTES:
-            yield statement
-        elif (packed := _more_than(rows, _FEW_ROWS)) != 0:
-            yield from _packed(statement, statement.product, width, 1 if batch else packed)
+            packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
         else:
-            yield statement if batch or columns % width != 0 else _by_panel(statement, width)
-
-
-def _more_than(rows: Dim, limit: int) -> Dim:
-    """1 if there are more rows than `limit`, else 0."""
-    return minimum(maximum(rows - limit, 0), 1)
-
-
-def _by_panel(store: Store, width: int) -> Store:
-    """The product with its panels as a first axis, for threads to share when it has too few rows."""
-    row, column, *depth = store.axes
-    sizes = (extent(column) // width, extent(row), width, *map(extent, depth))
-    panel, *renamed = axes = tuple(axis(number, size) for number, size in enumerate(sizes))
-    values: dict[Atom, Dim] = {old: new.size() for old, new in zip(store.axes, renamed, strict=True)}
-    values[column] += panel.size() * width
-    return store.rewritten(Rewriter(lambda size: substitute(size, values)), axes=axes, reduced=axes[3:])
+            packed = 0 if small or estimate(extent(column)) <= width else more_than(rows, _FEW_ROWS)
+        if right.buffer in steady and not small and estimate(extent(column)) > width:
+            packed = 1
+        yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)
 
 
 def _packed(store: Store, marked: Product, width: int, packed: Dim) -> Iterator[Store]:

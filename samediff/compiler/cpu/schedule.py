@@ -8,34 +8,44 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE, THREADS
-from samediff.compiler.cpu.packing import Packing, choose_tile, with_packing
+from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE
+from samediff.compiler.cpu.packing import (
+    Packing,
+    choose_tile,
+    with_packing,
+)
+from samediff.compiler.cpu.row_sums import RowSum, with_row_sums
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
+from samediff.compiler.cpu.work import SHARE_WORK, few_rows, padded, work_of
 from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
 from samediff.compiler.fusion import Nest, kernels, nests, row_length
 from samediff.compiler.rows import with_more_rows, with_rows_of_products
 from samediff.compiler.statements import Nested, Repeat, Sizing, Statement, Step, Store, box, estimate, extent
+from samediff.compiler.steady import steady_buffers, with_steady_kept
 from samediff.compiler.unrolling import unrolled
-from samediff.core.sizes import Dim, ceil_divide, maximum, minimum
+from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
-_SHARE_WORK = 16_000  # vector instructions that repay handing work to another thread
 _BLOCK_BYTES = 1 << 15
 _PRODUCT_BLOCK_BYTES = 1 << 19
 _PRODUCT_ROWS = 96  # enough to repay streaming the other input through the cache
-_PADDING = 64  # elements; keeps the memory of two shares off one cache line
 
 
 @dataclass(eq=False)
 class Blocked:
-    """Nests run on one block of rows after another. Each of `shares` takes a multiple of `grain` rows."""
+    """Nests run on one block of rows after another. Each of `shares` takes a multiple of `grain` rows.
+
+    If there are several `parts`, the rows are too few for that. They make one block, and threads take a part of
+    the columns of each wide product.
+    """
 
     nests: list[Nest]
     rows: Dim
     block: Dim
     grain: int
     shares: Dim
+    parts: Dim
 
 
 Scheduled = Nest | Blocked | Step
@@ -55,17 +65,25 @@ def in_order(steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
             yield step
 
 
-def schedule(statements: Sequence[Statement], target: Target) -> list[Scheduled]:
-    """What to run, in order. A nest that stands alone is run whole."""
-    return _schedule(list(_prepared(statements, target, repeated=False)), set(), target)
+def schedule(statements: Sequence[Statement], target: Target, watched: Sequence[Buffer] = ()) -> list[Scheduled]:
+    """What to run, in order. A nest that stands alone is run whole.
+
+    `watched` is nothing, or the stored arrays among the inputs and then their version.
+    """
+    prepared = list(_prepared(statements, target, steady_buffers(statements, watched[:-1]), repeated=False))
+    return _schedule(with_steady_kept(prepared, watched[:-1], watched[-1]) if watched else prepared, set(), target)
 
 
-def _prepared(statements: Sequence[Statement], target: Target, repeated: bool) -> Iterator[Statement]:
+def _prepared(
+    statements: Sequence[Statement], target: Target, steady: set[Buffer], repeated: bool
+) -> Iterator[Statement]:
     """The statements with tiny loop bodies unrolled and products packed, each weight once for a whole loop."""
-    for statement in with_packing(unrolled(statements) if repeated else statements, target):
+    statements = list(with_row_sums(unrolled(statements) if repeated else statements, target, steady))
+    for statement in with_packing(statements, target, steady):
         if isinstance(statement, Nested):
             inside = repeated or isinstance(statement, Repeat)
-            statement.bodies = [list(_prepared(body, target, inside)) for body in statement.bodies]
+            kept = steady if isinstance(statement, Repeat) else set()
+            statement.bodies = [list(_prepared(body, target, kept, inside)) for body in statement.bodies]
         if isinstance(statement, Repeat):
             shared = set(statement.inputs).difference(statement.outputs)
             early = [
@@ -100,19 +118,13 @@ def _buffers(statements: Sequence[Statement]) -> set[Buffer]:
     return {access.buffer for statement in statements for access in (*statement.reads, *statement.writes)}
 
 
-def work_of(stores: Sequence[Store], target: Target) -> Dim:
-    """Roughly the vector instructions that the statements take."""
-    total = sum(
-        store.count() * (1 if store.product else store.cost) * max(4, store.value.dtype.width()) for store in stores
-    )
-    return total // target.vector_bytes
-
-
 def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) -> Iterator[Scheduled]:
     found = nests(kernel)
     _mark_transient(found, private)
     work, first = work_of(kernel, target), kernel[0]
-    if not first.axes or first.axes[0] in first.ordered or (isinstance(work, int) and work < 2 * _SHARE_WORK):
+    sums = [store for store in kernel if isinstance(store, RowSum)]
+    slight = isinstance(work, int) and work < 2 * SHARE_WORK and all(store.shares == 1 for store in sums)
+    if not first.axes or first.axes[0] in first.ordered or slight:
         yield from found
         return
     rows = extent(first.axes[0])
@@ -120,9 +132,9 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     row_bytes = maximum(
         1, sum(length * buffer.dtype.width() for buffer, length in lengths.items() if length is not None)
     )
-    heights = [choose_tile(store, target).rows for store in kernel if store.product and not store.matrix_axes()[0]]
+    heights = [choose_tile(x, target).rows for x in kernel if x.product and x.matrix_axes()[1] == x.axes[0]]
     if heights:
-        grain = math.lcm(*heights)
+        grain = max(heights, key=heights.count) if math.lcm(*heights) > 12 else math.lcm(*heights)
         block = (
             minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // grain * grain
         )
@@ -131,16 +143,21 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
         grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1
         grain = grain if estimate(rows) >= 32 else 1
         block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
-    shares = maximum(minimum(work // _SHARE_WORK, ceil_divide(rows, grain), THREADS.size()), 1)
+    shares = maximum(minimum(work // SHARE_WORK, ceil_divide(rows, grain), target.threads), 1)
+    few = 0 if sums else few_rows(kernel, target)
+    for store in sums:
+        depth = estimate(product(map(extent, store.reduced[1:])))
+        block, shares = maximum(block, -(-_PRODUCT_ROWS // (depth * grain)) * grain), store.shares
+    shares, parts = maximum(shares * (1 - few), 1), maximum(minimum(work // SHARE_WORK, target.threads) * few, 1)
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
-    _keep_in_cache(found, local, minimum(block, rows), shares)
+    _keep_in_cache(found, local, minimum(block, rows), shares, rows * few)
     totals = [
         _total_by_share(nest, number, shares)
         for nest in found
         for number, store in enumerate(nest.stores)
-        if first.axes[0] in store.reduced
+        if first.axes[0] in store.reduced and not store.product
     ]
-    yield Blocked(found, rows, block, grain, shares)
+    yield Blocked(found, rows, block, grain, shares, parts)
     yield from nests(totals)
 
 
@@ -176,12 +193,8 @@ def _row_lengths(found: list[Nest]) -> dict[Buffer, Dim | None]:
     return lengths
 
 
-def _padded(size: Dim) -> Dim:
-    return ceil_divide(size, _PADDING) * _PADDING
-
-
-def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, shares: Dim) -> None:
-    """Shrink the buffers that never leave the kernel to one block for each share, and reuse them."""
+def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, shares: Dim, whole: Dim) -> None:
+    """Shrink the buffers that never leave the kernel to one block for each share, or `whole` rows, and reuse them."""
     last = {access.buffer: nest for nest in found for access in nest.accesses()}
     scratch: dict[Buffer, Buffer] = {}
     free: dict[object, list[Buffer]] = {}
@@ -192,10 +205,13 @@ def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, sh
         length = lengths[access.buffer]
         if access.buffer not in scratch:
             spare = free.get((access.buffer.dtype, length))
-            scratch[access.buffer] = (
-                spare.pop() if spare else Buffer(access.buffer.dtype, _padded(block * length) * shares)
+            size = (
+                maximum(padded(block * length) * shares, whole * length)
+                if whole != 0
+                else padded(block * length) * shares
             )
-        position = access.position - BEGIN.size() * length + SHARE.size() * _padded(block * length)
+            scratch[access.buffer] = spare.pop() if spare else Buffer(access.buffer.dtype, size)
+        position = access.position - BEGIN.size() * length + SHARE.size() * padded(block * length)
         return access._replace(buffer=scratch[access.buffer], position=position)
 
     for nest in found:
@@ -212,7 +228,7 @@ def _total_by_share(nest: Nest, number: int, shares: Dim) -> Store:
     store = nest.stores[number]
     assert store.combine
     result, dtype = store.target.buffer, accumulator(store.combine, store.value.dtype)
-    stride = _padded(result.size)
+    stride = padded(result.size)
     totals = Buffer(dtype, stride * shares)
     own, later = Access(totals, SHARE.size() * stride + store.target.position), (LATER.size() - 1,)
     start = guarded(later, load(own._replace(guards=later)), constant(identity(store.combine, dtype), dtype))

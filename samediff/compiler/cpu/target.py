@@ -9,11 +9,12 @@ import llvmlite.binding as llvm
 
 
 class Target(NamedTuple):
-    """A processor, as LLVM names it."""
+    """A processor, as LLVM names it, and how much of it to use."""
 
     triple: str
     cpu: str
     features: str
+    threads: int = 1  # that share the work
 
     def has(self, feature: str) -> bool:
         """Whether it has an instruction set, such as `avx2`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from samediff.runtime.feeds import Slot, read_sizes
 from samediff.training.config import TrainingConfig
 from samediff.training.history import History
 from samediff.training.listeners import Listener, listeners_in
+from samediff.training.observers import steppers
 from samediff.training.plain import from_plain, to_plain
 from samediff.training.trainer import Trainer
 from samediff.variable import SDVariable
@@ -27,6 +28,7 @@ class Fitting(Building):
 
     _trainer: Trainer | None = None
     _listeners: tuple[Listener, ...] = ()
+    _steppers: Sequence[Listener] = ()  # those of them that hear every run, op by op
 
     @cached_property
     def _trainers(self) -> dict[str, Trainer]:
@@ -74,7 +76,10 @@ class Fitting(Building):
 
     def setListeners(self, *listeners: Any) -> None:
         """Have these listeners, and no others, in every `fit` and `evaluate`. They are neither saved nor copied."""
-        self._listeners = listeners_in(list(flattened(listeners)))
+        checked = listeners_in(list(flattened(listeners)))
+        stepping = steppers(self.sd, checked)
+        self.graph.step_through(bool(stepping) - bool(self._steppers))
+        self._listeners, self._steppers = checked, stepping
 
     def addListeners(self, *listeners: Any) -> None:
         """Add to the graph's listeners."""
@@ -85,7 +90,7 @@ class Fitting(Building):
         return list(self._listeners)
 
     def fitBatch(self, batch: Any = None) -> float:
-        """One step on a dict of arrays, or on `(features, labels)`. Returns the loss before it. No listener hears."""
+        """One step on a dict of arrays, or on `(features, labels)`. Returns the loss before it."""
         return (self._trainer or self._main_trainer()).fitBatch(batch)
 
     def fit(

@@ -111,7 +111,7 @@ class SameDiff(Inspecting, Evaluating, Saving, Showing, Derivatives, SDBaseOps, 
             return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_grad_function": None, "_listeners": ()}
+        return {**vars(self), "_grad_function": None, "_listeners": (), "_steppers": ()}
 
     def __repr__(self) -> str:
         return f"SameDiff(nVars={len(self.graph.variables)},nOps={len(self.graph.ops)})"

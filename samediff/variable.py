@@ -60,12 +60,21 @@ class SDVariable(Variable):
         return self.graph.owner.outputSingle(feed, self, training)
 
     def getArr(self, enforceExistence: bool = False) -> Array | None:
-        """The stored array as it is now, read-only; None if there is none. Change it with `setArray`."""
+        """The stored array as it is now, read-only; None if there is none. Change it with `setArray`.
+
+        In eager mode, the result of an op has one too.
+        """
         with self.graph.lock:
             view = self.cell.view() if self.cell else None
+            if self.graph.eager and self.creator and self in self.graph.variables:
+                view = self.graph.eager(self)
         if view is None and enforceExistence:
             raise GraphError(f"{self.label!r} has no stored array; compute its value with eval")
         return view
+
+    def __repr__(self) -> str:
+        array = self.getArr() if self.graph.eager else None
+        return super().__repr__() + ("" if array is None else f"\n{array}")
 
     def setArray(self, array: Any) -> Self:
         """Store a copy of `array`. For a placeholder, that is the value when it is not fed."""

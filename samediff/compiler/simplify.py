@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from samediff.core.errors import SameDiffError
 from samediff.core.shapes import broadcast_shapes, solid
 from samediff.core.sizes import product
 from samediff.ops.primitives import elementwise as p
+from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
 from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Concat, Reshape, Slice, Transpose, Update
@@ -37,24 +38,22 @@ def simplify(builder: Builder, node: Node) -> Node | None:
         return _broadcast(builder, node, primitive, *node.inputs)
     if 0 in node.shape and not isinstance(primitive, (Check, Gather)):
         return builder.full(node.shape, 0, node.dtype)
-    if _computes_narrow(node):
+    if computes_narrow(primitive, [each.dtype for each in node.inputs]):
         wide = [builder.add(p.Cast(DataType.FLOAT), x) if x.dtype.is_narrow else x for x in node.inputs]
         return builder.add(p.Cast(node.dtype), builder.add(primitive, *wide))
     rule = _RULES.get(type(primitive))
     return (rule and rule(builder, node, primitive, *node.inputs)) or _fold(builder, node)
 
 
-def _computes_narrow(node: Node) -> bool:
-    """Whether the node does more with 16-bit floats than move them, and so should work in FLOAT and round once."""
-    if not any(each.dtype.is_narrow for each in node.inputs) or node.primitive in (p.SELECT, p.STOP_GRADIENT):
+def computes_narrow(primitive: Primitive, dtypes: Sequence[DataType]) -> bool:
+    """Whether it does more with 16-bit floats than move them, and so should work in FLOAT and round once."""
+    if not any(dtype.is_narrow for dtype in dtypes) or primitive in (p.SELECT, p.STOP_GRADIENT):
         return False
-    if isinstance(node.primitive, (Update, Scatter)):
-        return node.primitive.mode != "set"
-    if isinstance(node.primitive, p.Cast):
-        return node.dtype not in (DataType.FLOAT, node.inputs[0].dtype)
-    return not isinstance(
-        node.primitive, (Assume, Broadcast, Check, Concat, Gather, Reshape, Slice, Transpose, Windows)
-    )
+    if isinstance(primitive, (Update, Scatter)):
+        return primitive.mode != "set"
+    if isinstance(primitive, p.Cast):
+        return primitive.dtype not in (DataType.FLOAT, dtypes[0])
+    return not isinstance(primitive, (Assume, Broadcast, Check, Concat, Gather, Reshape, Slice, Transpose, Windows))
 
 
 def number_in(node: Node) -> Any:

@@ -256,7 +256,9 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
     def describe(self) -> str:
         """The op, its inputs and the user's line, as error messages give them."""
         inputs = ", ".join(a.describe() if isinstance(a, Variable) else repr(a) for a in self.arguments)
-        return f"{self.own_name or self.opName()}({inputs})" + (f" at {self.source}" if self.source else "")
+        name, results = self.own_name or self.opName(), self.kernel_owner().results
+        named = f"{results[0].label!r} = " if results and results[0].label != name else ""
+        return f"{named}{name}({inputs})" + (f" at {self.source}" if self.source else "")
 
     def infer(self) -> list[LongShapeDescriptor]:
         """The descriptors of the results. May also set `requirements`."""

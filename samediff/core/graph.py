@@ -18,7 +18,7 @@ from samediff.core.names import Names, checked_name
 from samediff.core.randomness import Randomness
 from samediff.core.shapes import LongShapeDescriptor, Requirement
 from samediff.core.sizes import Atom, Size, unknowns
-from samediff.core.source import caller
+from samediff.core.source import Source, caller
 from samediff.core.variable import Cell, flattened
 
 if TYPE_CHECKING:
@@ -62,12 +62,16 @@ class Graph:
         self.bodies: dict[Hashable, Any] = {}  # expansions and gradient rules that equal ops share
         self.plans: dict[Hashable, Any] = {}  # what `output` and its kin prepared, least recent first
         self.twins: dict[object, SDVariable] = {}  # in a gradient graph, what stands for each variable of the model
+        self.planned: dict[str, tuple[int, list[str], bool]] = {}  # the last plan for each purpose, for the log
+        self.last_edit: Source | None = None
+        self.stepping = 0  # while any listeners want each op, plans run op by op
+        self.eager: Callable[[SDVariable], Array | None] | None = None  # in eager mode, gives the values
         _GRAPHS.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # With each op after those that it reads, pickle and deepcopy never recurse along the graph.
         state = {"order": ops_behind(self.variables), **self.__dict__}
-        del state["lock"], state["bodies"], state["plans"], state["twins"]
+        del state["lock"], state["bodies"], state["plans"], state["twins"], state["planned"], state["eager"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -78,8 +82,16 @@ class Graph:
     def edited(self) -> None:
         """Note a change that outdates plans."""
         self.plans.clear()
+        self.last_edit = caller()
         self.edits += 1
         self.changes += 1
+
+    def step_through(self, change: int) -> None:
+        """Count one more, or one less, reason for plans to run op by op."""
+        with self.lock:
+            self.stepping += change
+            if bool(self.stepping) != bool(self.stepping - change):
+                self.edited()
 
     def find(self, key: object) -> SDVariable:
         """The variable of this graph that `key` is or names."""
@@ -152,7 +164,8 @@ class Graph:
         """Infer the results of `op` and add it, to the body being traced if there is one."""
         region, forward = self.region, self.differentiating
         if forward:
-            op.source, op.scope, op.forward = forward.source, forward.scope, forward
+            # A gradient repeats the ops of a loop's body, and an error in such a copy belongs to their own lines.
+            op.source, op.scope, op.forward = op.kernel_owner().source or forward.source, forward.scope, forward
         elif not (region and region.private):
             op.source, op.scope = op.source or caller(), self.names.scope()
         try:
@@ -181,6 +194,8 @@ class Graph:
         self.ops[op.own_name] = op
         for result, suffix in zip(op.results, suffixes, strict=True):
             self._register(result, op.own_name + suffix)
+        if self.eager and op.results and not forward:
+            self.eager(op.results[0])
 
     def _taken(self, name: str) -> bool:
         return name in self.by_name or name in self.ops

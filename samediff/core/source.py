@@ -1,11 +1,13 @@
 """Finding the line of the user's program that added an op."""
 
+import contextlib
 import os
 import sys
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# A context manager that serves as a decorator puts a frame of `contextlib` between two of the library's.
+_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
 class Source(NamedTuple):
@@ -21,6 +23,6 @@ class Source(NamedTuple):
 def caller() -> Source:
     """The innermost line on the stack that is outside the library."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)

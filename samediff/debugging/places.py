@@ -18,9 +18,15 @@ class Place(NamedTuple):
     def of(cls, origin: Origin) -> Place:
         """The place of any op."""
         backward = False
-        while origin and origin.forward:
-            origin, backward = origin.forward, True
-        return cls(origin and origin.kernel_owner(), backward)
+        while origin:
+            backward, original = backward or origin.forward is not None, origin.kernel_owner()
+            if original is not origin and original.source:
+                origin = original
+            elif origin.forward:
+                origin = origin.forward
+            else:
+                break
+        return cls(origin, backward)
 
     @property
     def name(self) -> str:

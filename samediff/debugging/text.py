@@ -1,12 +1,17 @@
-"""Times, sizes and tables as text."""
+"""Times, sizes, tables and arrays as text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from samediff.core.dtypes import Array, DataType
+from samediff.core.shapes import shape_text
 from samediff.drawing.text import visible
 
 _WIDEST_COLUMN = 60
+_FEW = 8
 
 
 def seconds_text(seconds: float) -> str:
@@ -33,4 +38,24 @@ def table(lines: Sequence[Sequence[str]], numbers: int) -> str:
     return "\n".join(
         "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
         for line in cells
+    )
+
+
+def array_text(array: Array) -> str:
+    """The dtype and shape, with the elements if they are few, and otherwise their range."""
+    head = f"{DataType.of(array.dtype)} {shape_text(array.shape)}"
+    values = array.astype(float) if DataType.of(array.dtype).is_float else array
+    if array.size <= _FEW:
+        return f"{head} {' '.join(np.array2string(values, threshold=_FEW, precision=6, separator=', ').split())}"
+    finite = values[np.isfinite(values)]
+    counts = {"nan": np.isnan(values).sum(), "infinite": np.isinf(values).sum(), "zero": (values == 0).sum()}
+    parts = [f"from {finite.min():.6g} to {finite.max():.6g}"] if finite.size else []
+    return f"{head} " + ", ".join(parts + [f"{count:,} {kind}" for kind, count in counts.items() if count])
+
+
+def elements_text(chosen: Array, first: tuple[int, ...]) -> str:
+    """Such as ` at [0, 2], and in 4 more elements`. Nothing for a scalar."""
+    more = int(chosen.sum()) - 1
+    return (f" at {list(first)}" if first else "") + (
+        f", and in {more:,} more element{'s' * (more > 1)}" if more else ""
     )

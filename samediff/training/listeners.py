@@ -6,7 +6,7 @@ import math
 import os
 import time
 from enum import auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
@@ -29,6 +29,7 @@ class Operation(Choice):
     TRAINING = auto()
     TRAINING_VALIDATION = auto()
     EVALUATION = auto()
+    INFERENCE = auto()
 
 
 class ListenerResponse(Choice):
@@ -85,9 +86,13 @@ class ListenerVariables:
     """The variables, or their names, whose values a listener wants in `activationAvailable`."""
 
     def __init__(
-        self, trainingVariables: Any = (), validationVariables: Any = (), *, evaluationVariables: Any = ()
+        self,
+        trainingVariables: Any = (),
+        validationVariables: Any = (),
+        inferenceVariables: Any = (),
+        evaluationVariables: Any = (),
     ) -> None:
-        lists = (trainingVariables, validationVariables, evaluationVariables)
+        lists = (trainingVariables, validationVariables, evaluationVariables, inferenceVariables)
         self._lists = dict(zip(Operation, lists, strict=True))
 
     def requiredVariables(self, operation: Operation) -> Any:
@@ -95,8 +100,22 @@ class ListenerVariables:
         return self._lists[operation]
 
 
+class OpContext(NamedTuple):
+    """One run of an op: copies of its inputs, and the iteration of each loop around it, outermost first."""
+
+    inputs: list[Array]
+    iterations: tuple[int, ...]
+
+    def getInputArrays(self) -> list[Array]:
+        """`inputs`."""
+        return self.inputs
+
+
 class Listener:
-    """Watches `fit` and `evaluate`. Override what you need: a hook that is left alone costs nothing."""
+    """Watches `fit` and `evaluate`. Override what you need: a hook that is left alone costs nothing.
+
+    One with a per-op hook, or with inference variables, also hears every other run, and makes all go op by op.
+    """
 
     everyRank = False  # under MPI, whether it runs on every rank and not on rank 0 alone
 
@@ -109,7 +128,7 @@ class Listener:
         return None
 
     def operationStart(self, sd: SameDiff, op: Operation) -> None:
-        """Training, a validation or an evaluation begins."""
+        """Training, a validation, an evaluation or another run begins."""
 
     def operationEnd(self, sd: SameDiff, op: Operation) -> None:
         """It has ended, even by an error."""
@@ -119,6 +138,14 @@ class Listener:
 
     def iterationStart(self, sd: SameDiff, at: At, data: dict[Any, Any], etlMs: float) -> None:
         """A batch is ready, and took `etlMs` to fetch."""
+
+    def preOpExecution(self, sd: SameDiff, at: At, op: Any, context: OpContext) -> None:
+        """An op is about to run: one of the graph, of a body, or of the reverse pass."""
+
+    def opExecution(
+        self, sd: SameDiff, at: At, batch: dict[Any, Any], op: Any, context: OpContext, outputs: list[Array]
+    ) -> None:
+        """It has run, and gave `outputs`."""
 
     def activationAvailable(
         self, sd: SameDiff, at: At, batch: dict[Any, Any], op: Any, varName: str, activation: Array

@@ -14,12 +14,12 @@ from samediff.training.checkpoints import CheckpointListener
 from samediff.training.data import Arrays, Source, is_arrays, rows_in, source
 from samediff.training.history import History, Loss
 from samediff.training.listeners import At, EarlyStoppingListener, Listener, Operation, listeners_in
-from samediff.training.observers import Observers, operands
+from samediff.training.observers import Observers, heard_by, operands
 from samediff.training.parallel import Team
 from samediff.training.progress import Progress, watched
 from samediff.training.rules import count, optional
 from samediff.training.state import Cut, Place
-from samediff.training.step import Step
+from samediff.training.step import NonFiniteError, Step
 
 if TYPE_CHECKING:
     from samediff.runtime.plan import Plan
@@ -193,7 +193,10 @@ class Loop:
                     # Calling the method spares a look-up for each step.
                     step, total = trainer.step(keys).__call__, totals[0]
                     for batch in batches:
-                        total += float(step(batch)[0])
+                        try:
+                            total += float(step(batch)[0])
+                        except NonFiniteError as error:
+                            raise error.on(keys, batch) from None
                         count += 1
                     totals[0] = total
                 else:
@@ -222,7 +225,11 @@ class Loop:
             at, feed = self._at(epoch), dict(zip(keys, batch, strict=True))
             observers.tell("iterationStart", at, feed, _milliseconds(self._fetching))
             scores = trainer.scores() if observers.hooks["iterationDone"] else {}
-            results, problem = self._step(keys, batch), trainer.problem()
+            with heard_by((observers, at)):
+                try:
+                    results, problem = self._step(keys, batch), trainer.problem()
+                except NonFiniteError as error:
+                    raise error.on(keys, batch) from None
             losses, rest = list(map(float, results[: len(problem.losses)])), results[len(problem.losses) :]
             trainer.settle()
             observers.show(at, feed, dict(zip(self._wanted, rest, strict=False)))
@@ -265,7 +272,7 @@ class Loop:
         if self._validation:
             self._trainer.problem()
             wanted = self._observers(Operation.TRAINING_VALIDATION).wanted(self._listeners)
-            with _validating():
+            with _validating(), heard_by(()):
                 feed = self._validation.first()
                 self._aside(lambda: self._validation_plan(tuple(feed), wanted)(feed.values()))
 
@@ -286,7 +293,8 @@ class Loop:
             for keys, batches in data.chunks():
                 plan, fed = self._validation_plan(keys, wanted), list(map(trainer.graph.find, keys))
                 for batch in batches:
-                    results, size = plan(batch), rows_in(fed, batch)
+                    with heard_by((observers, at)):
+                        results, size = plan(batch), rows_in(fed, batch)
                     totals = [total + size * float(loss) for total, loss in zip(totals, results, strict=False)]
                     rows += size
                     if wanted:

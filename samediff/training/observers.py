@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError
+from samediff.core.variable import flattened
 from samediff.training.config import Watched
 from samediff.training.history import EvaluationRecord
 from samediff.training.listeners import At, Listener, ListenerResponse, Operation
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
     from samediff.training.trainer import Trainer
     from samediff.variable import SDVariable
 
-_STEP_HOOKS = ("iterationStart", "preUpdate", "iterationDone")
+_OP_HOOKS = ("preOpExecution", "opExecution")
+_STEP_HOOKS = ("iterationStart", "preUpdate", "iterationDone", *_OP_HOOKS)
 _HOOKS = (*_STEP_HOOKS, "epochStart", "epochEnd", "validationDone")
 _ANSWERS = (ListenerResponse, str)
 
@@ -36,13 +39,39 @@ def operands(trainer: Trainer, watched: Watched) -> Operands:
     return [labels[index], find(watched.output), *masks[index : index + 1]], watched.evaluations
 
 
+# Who hears the ops of the run in hand, and where that stands. Empty for nobody; None for the graph's own listeners.
+AUDIENCE: ContextVar[tuple[Observers, At] | tuple[()] | None] = ContextVar("audience", default=None)
+
+
+@contextmanager
+def heard_by(audience: tuple[Observers, At] | tuple[()]) -> Iterator[None]:
+    """Have the per-op hooks of these observers, or of none, hear the runs in the block."""
+    token = AUDIENCE.set(audience)
+    try:
+        yield
+    finally:
+        AUDIENCE.reset(token)
+
+
+def steppers(sd: SameDiff, listeners: Sequence[Listener]) -> list[Listener]:
+    """The listeners for which every run must go op by op."""
+
+    def needs_steps(listener: Listener) -> bool:
+        if any(Observers.overridden([listener], name) for name in _OP_HOOKS):
+            return True
+        required = listener.requiredVariables(sd) if listener.isActive(Operation.INFERENCE) else None
+        return bool(required and list(flattened([required.requiredVariables(Operation.INFERENCE)])))
+
+    return list(filter(needs_steps, listeners))
+
+
 class Observers:
     """Knows which hooks are in use, so that the loop can leave out the work for the others."""
 
     def __init__(
         self, sd: SameDiff, listeners: Sequence[Listener], operation: Operation, watched: Sequence[Operands] = ()
     ) -> None:
-        self._sd, self._operation, self._watched = sd, operation, watched
+        self.sd, self._operation, self._watched = sd, operation, watched
         self._listeners = [listener for listener in listeners if listener.isActive(operation)]
         self._required = [(listener, self._required_by(listener)) for listener in self._listeners]
         self._evaluations: list[list[Any]] = []
@@ -56,8 +85,8 @@ class Observers:
         return [hook for hook in hooks if getattr(hook, "__func__", None) is not getattr(Listener, name)]
 
     def _required_by(self, listener: Listener) -> list[SDVariable]:
-        required = listener.requiredVariables(self._sd) if listener.isActive(self._operation) else None
-        return self._sd.graph.find_all([required.requiredVariables(self._operation)]) if required else []
+        required = listener.requiredVariables(self.sd) if listener.isActive(self._operation) else None
+        return self.sd.graph.find_all([required.requiredVariables(self._operation)]) if required else []
 
     def wanted(self, listeners: Sequence[Listener]) -> tuple[SDVariable, ...]:
         """The variables whose values those listeners and the evaluations need from each batch."""
@@ -68,14 +97,17 @@ class Observers:
     def operation(self) -> Iterator[None]:
         """Tell each listener of the start, and of the end however that comes."""
         with ExitStack() as stack:
+            if any(self.hooks[name] for name in _OP_HOOKS):
+                self.sd.graph.step_through(1)
+                stack.callback(self.sd.graph.step_through, -1)
             for listener in self._listeners:
-                listener.operationStart(self._sd, self._operation)
-                stack.callback(listener.operationEnd, self._sd, self._operation)
+                listener.operationStart(self.sd, self._operation)
+                stack.callback(listener.operationEnd, self.sd, self._operation)
             yield
 
     def tell(self, name: str, *arguments: Any) -> bool:
         """Call every hook of that name. Returns whether any said to stop."""
-        answers = [hook(self._sd, *arguments) for hook in self.hooks[name]]
+        answers = [hook(self.sd, *arguments) for hook in self.hooks[name]]
         return any(ListenerResponse.of(a) is ListenerResponse.STOP for a in answers if isinstance(a, _ANSWERS))
 
     def begin(self) -> None:
@@ -89,7 +121,7 @@ class Observers:
                 evaluation.eval(*(values[operand] for operand in operands))
         for listener, variables in self._required:
             for variable in variables:
-                listener.activationAvailable(self._sd, at, feed, variable.creator, variable.label, values[variable])
+                listener.activationAvailable(self.sd, at, feed, variable.creator, variable.label, values[variable])
 
     def record(self) -> EvaluationRecord:
         """The evaluations since `begin`."""

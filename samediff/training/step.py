@@ -6,11 +6,13 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from samediff.autodiff import reverse
-from samediff.core.dtypes import DataType
+from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import SameDiffError
 from samediff.core.variable import Cell
 from samediff.ops.primitives.elementwise import cast
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
 class NonFiniteError(SameDiffError, FloatingPointError, ValueError):
     """A loss, a gradient or a value to be stored was infinite or NaN. The step changed nothing."""
 
+    batch: dict[str, Array] | None = None  # a copy of what the step was fed, for `findNonFinite`
+
+    def on(self, keys: Iterable[Any], arrays: Iterable[Any]) -> Self:
+        """Note the batch."""
+        self.batch = {getattr(key, "label", key): np.array(array) for key, array in zip(keys, arrays, strict=True)}
+        return self
+
     def within(self, context: str) -> Self:
         # The op that happens to precede the check is not to blame.
         return self
@@ -38,7 +47,8 @@ class NonFiniteError(SameDiffError, FloatingPointError, ValueError):
 _MOST_HELD = 1 << 14
 _FINITE = Check(
     "the loss, a gradient or an updated value is not finite at step {} (iteration {}, epoch {}), where the loss is {}; "
-    "the weights are those from before it. Check the data, lower the learning rate, or set clipNorm",
+    "the weights are those from before it. Check the data, lower the learning rate, or set clipNorm. "
+    "sd.findNonFinite(error.batch, step=True) names the op",
     NonFiniteError,
 )
 
@@ -124,8 +134,9 @@ class Step:
             found = [_peak_of_change(old, new) if old is weight else _peak(new) for old, new in trial.items()]
             peaks += found if due is None else [sd.where(due, each, 0) for each in found]
         peaks += [_peak_of_change(old, new) for old, new in running.items()]
-        finite = functools.reduce(sd.math.max, peaks) < math.inf
-        details = (iteration + 1, iteration, self._counter("epoch"), total(losses))
+        peak = functools.reduce(sd.math.max, peaks)
+        # The message leaves out the peak. It comes last, where `findNonFinite` looks for what broke the check.
+        finite, details = peak < math.inf, (iteration + 1, iteration, self._counter("epoch"), total(losses), peak)
         for weight, gradient, context, trial in zip(weights, gradients, contexts, trials, strict=True):
             if math.prod(map(int, weight.getShape())) <= _MOST_HELD:
                 self.updates |= {old: _FINITE(new, finite, *details) for old, new in trial.items()}

@@ -25,7 +25,7 @@ from samediff.training.rules import instance
 from samediff.training.schedules import Schedule
 from samediff.training.settings import REVISION, Setting
 from samediff.training.state import Best, Counters, Cut, Place
-from samediff.training.step import Problem, Step
+from samediff.training.step import NonFiniteError, Problem, Step
 from samediff.training.updaters import Updater, update_type
 
 if TYPE_CHECKING:
@@ -176,7 +176,10 @@ class Trainer:
         """One step on a dict of arrays, or on `(features, labels)`. Returns the loss before it."""
         if type(batch) is not dict:
             batch = as_feed(batch, self.mappings())
-        losses = self.step((*batch,))(batch.values())
+        try:
+            losses = self.step((*batch,))(batch.values())
+        except NonFiniteError as error:
+            raise error.on(batch, batch.values()) from None
         return float(losses[0]) if len(losses) == 1 else sum(map(float, losses))
 
     fit = fit

@@ -9,10 +9,11 @@ from samediff.core.shapes import broadcast_shapes
 from samediff.ops.along import reduction_axes, root, total
 from samediff.ops.classes.scalar import ScalarMax, ScalarMin, ScalarSet
 from samediff.ops.integers import Integers, sizes_of
-from samediff.ops.namespace import Namespace, named, op
+from samediff.ops.namespace import Namespace, as_variable, named, op
 from samediff.ops.operands import Operand, align_numbers, bound_for, lift
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.movement import broadcast, full, full_like, unbroadcast
+from samediff.ops.primitives.printing import Print
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -56,6 +57,20 @@ class Values(Clipping):
     def identity(self, input: SDVariable) -> SDVariable:
         """`input` unchanged."""
         return input
+
+    @named
+    def print(self, x: SDVariable, message: str | None = None) -> SDVariable:
+        """`x` unchanged. Each run that goes through the result writes `message`, by default `x`'s name, and the value.
+
+        >>> _ = sd.print(sd.constant([1, 2]), "pair").eval()
+        pair: [1 2]
+        """
+        x = as_variable(self.graph, x)
+        return self._print(x, x.label if message is None else str(message))
+
+    @op("print_variable")
+    def _print(self, x: SDVariable, message: str) -> SDVariable:
+        return Print(message)(x)
 
     @op("stop_gradient")
     def stopGradient(self, x: SDVariable) -> SDVariable:

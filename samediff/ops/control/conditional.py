@@ -14,7 +14,7 @@ from samediff.ops.composite import Subgraph
 from samediff.ops.control.bodies import Grads, Variables, descriptors, gradients_or_zeros, share_captures
 from samediff.ops.control.checkpoints import checkpointed_scan
 from samediff.ops.control.scans import replay, scan
-from samediff.ops.primitives.sources import measure
+from samediff.ops.primitives.sources import Iota, measure
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -48,7 +48,10 @@ class While(DifferentialFunction):
 
         def again(*inputs: SDVariable) -> Variables:
             step = unless_over if padded else replay(graph, self.body, count)
-            return build(graph, step, list(inputs[:count]), [], list(inputs[count:]), length)[0]
+            # No step reads its number. It is there for errors and listeners, since checkpoints cut the loop up.
+            numbers = [Iota(length).add_to(graph)] if self.checkpoint else []
+            carries, shared = list(inputs[:count]), list(inputs[count:])
+            return build(graph, lambda old, _, common: step(old, [], common), carries, numbers, shared, length)[0]
 
         body = graph.trace(again, descriptors(self.arguments))
         return Subgraph(self.sameDiff, "while", body, self.arguments).backward(grads, wanted)

@@ -20,6 +20,7 @@ from samediff.ops.control.scans import Scan
 from samediff.ops.namespace import Defined
 from samediff.ops.primitives import elementwise, indexed, matmul, movement, reduction, solvers, windows
 from samediff.ops.primitives.base import Apply, Primitive
+from samediff.ops.primitives.printing import Print
 from samediff.ops.primitives.sources import Literal
 
 if TYPE_CHECKING:
@@ -154,6 +155,7 @@ def _primitive(op: Apply, inputs: list[_Form]) -> _Form:
 _MOVES = (
     *(movement.Reshape, movement.Assume, movement.Broadcast, movement.Transpose, movement.Slice, movement.Update),
     *(movement.Concat, elementwise.Cast, indexed.Gather, indexed.Check, windows.Windows, windows.Overlap),
+    Print,
 )
 _SOLVES = (solvers.Solve, solvers.TriangularSolve, solvers.LeastSquares, solvers.CofactorSlope, reduction.Recurrence)
 

@@ -58,6 +58,8 @@ class Transplant:
         sizes = {name: substitute(value, self.sizes) for name, value in vars(op).items() if isinstance(value, Size)}
         vars(twin).update(bodies | sizes, arguments=arguments + share_captures(*bodies.values()), forward=None)
         self.graph.add_op(twin)
+        for new, old in zip(twin.results, op.results, strict=True) if self.graph.region else ():
+            new.label = old.label  # for errors and profiles
         return twin.results
 
     def body(self, body: Body) -> Body:

@@ -13,10 +13,10 @@ from samediff.core.variable import Variable
 from samediff.training.data import Arrays, Mappings, as_feed, is_arrays, source
 from samediff.training.evaluation.base import IEvaluation
 from samediff.training.listeners import At, Operation
+from samediff.training.observers import Observers, heard_by
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
-    from samediff.training.observers import Observers
     from samediff.variable import SDVariable
 
 
@@ -52,8 +52,10 @@ def score(
         if missing := [name for name in targets if name not in aside and name not in graph.by_name]:
             raise UnknownNameError.among("entry of the data or variable", missing[0], [*feed, *graph.by_name])
         computed = [name for name in targets if name not in aside]
-        values = sd.output(feed, *(task.output for task in tasks), *computed, *wanted)
-        observers.show(At(0, number, Operation.EVALUATION), feed | aside, {each: values[each.label] for each in wanted})
+        at = At(0, number, Operation.EVALUATION)
+        with heard_by((observers, at)):
+            values = sd.output(feed, *(task.output for task in tasks), *computed, *wanted)
+        observers.show(at, feed | aside, {each: values[each.label] for each in wanted})
         values |= aside
         for task, evaluations in zip(tasks, parts, strict=True):
             labels, *mask = (values[name] for name in task.targets)

@@ -218,6 +218,7 @@ REDUCTIONS = [
 
 VALUES = [
     Case("sd.identity", (MATRIX,), lambda x: x),
+    Case("sd.print", (MATRIX,), lambda x: x),
     Case("sd.stopGradient", (MATRIX,), lambda x: x, stops=True),
     Case("sd.castTo", (MATRIX, "float32"), lambda x: x, dtype=FLOAT),
     Case("sd.castTo", (MATRIX, INT), lambda x: x.astype(np.int32)),

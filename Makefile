@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow lint docs demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv-docs/installed
+	.venv-docs/bin/mkdocs build --strict
 
 demo: .venv/installed
 	$(BIN)/python examples/digits.py build/digits.svg
@@ -45,6 +48,11 @@ install-check:
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv-docs/installed: pyproject.toml docs/requirements.txt
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/pip install -q -e . -r docs/requirements.txt
 	touch $@
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt

@@ -50,3 +50,20 @@ class Saving(Namespace):
             return cast(Self, reading.graph_from(tensors, lambda: cast(Any, cls).create(backend), loadUpdaterState))
         except FormatError as error:
             raise error.within(f"cannot load {os.fspath(where)!r}" if named else "cannot load") from error.__cause__
+
+    def exportOnnx(self, path: PathOrStream, *outputs: Any, training: bool = False) -> None:
+        """Write what `outputs` need as an ONNX model in standard ops, to a file or an open binary stream.
+
+        With none given, they are those of `setOutputs`, or else the results that no op reads. The weights of a model
+        past 2 GB go into a second file, named `path` + ".data".
+        """
+        from samediff.training.extras import imported
+
+        imported("onnx", "onnx")
+        from samediff.formats.onnx.exporting import files, model
+
+        if not isinstance(path, (str, os.PathLike)):
+            _stream(path, "write")
+        with self.graph.lock:
+            built, weights = model.model_of(self.graph, model.chosen_outputs(self.graph, outputs), training)
+        files.write(built, weights, path)

@@ -27,14 +27,18 @@ RANDOM_KEY = LongShapeDescriptor((), DataType.UINT64)
 
 
 def expand(
-    state: Sequence[SDVariable], fed: Sequence[SDVariable], outputs: Sequence[SDVariable], training: bool
+    state: Sequence[SDVariable],
+    fed: Sequence[SDVariable],
+    outputs: Sequence[SDVariable],
+    training: bool,
+    kind: type[Expansion] | None = None,
 ) -> tuple[Program, list[SDVariable | None]]:
     """The program for `outputs`, and what each of its inputs is.
 
     The inputs are `state`, `fed`, then the other stored variables and placeholders that it reads. None is the
     random key.
     """
-    expansion = _Expansion([*state, *fed], training, None)
+    expansion = (kind or Expansion)([*state, *fed], training, None)
     values = dict(zip([*state, *fed], expansion.builder.inputs, strict=True))
     printing = []
     for op in ops_behind(outputs, values):
@@ -62,8 +66,10 @@ class After(Primitive):
         return arrays[0]
 
 
-class _Expansion:
-    def __init__(self, fed: Sequence[SDVariable], training: bool, outer: _Expansion | None) -> None:
+class Expansion:
+    """Builds the program of one graph or body. A subclass may expand some ops in another way."""
+
+    def __init__(self, fed: Sequence[SDVariable], training: bool, outer: Expansion | None) -> None:
         self.builder = Builder()
         self.controls: dict[Hashable, tuple[Control, bool]] = outer.controls if outer else {}
         self.prints: Prints = outer.prints if outer else Prints()
@@ -125,6 +131,10 @@ class _Expansion:
             return builder.control(control, [*inputs, self.source(None)] if draws else inputs)
         return builder.items(builder.add(call_of(op), *inputs), [result.descriptor for result in op.results])
 
+    def inner(self, op: DifferentialFunction) -> type[Expansion]:
+        """The class that expands the bodies of an op."""
+        return type(self)
+
     def control(self, op: Scan | While | Cond) -> tuple[Control, bool]:
         """The primitive for an op, and whether it takes the random key as a last input.
 
@@ -133,7 +143,7 @@ class _Expansion:
         bodies = (op.then, op.otherwise) if isinstance(op, Cond) else (op.body,)
         settings = (op.carries, op.sequences, op.length, op.reverse, op.mapped) if isinstance(op, Scan) else ()
         if (bodies, settings) not in self.controls:
-            inner = [_Expansion(body.inputs, self.training, self) for body in bodies]
+            inner = [self.inner(op)(body.inputs, self.training, self) for body in bodies]
             outputs = []
             for expansion, body in zip(inner, bodies, strict=True):
                 expansion.builder.origin = self.builder.origin

@@ -1,0 +1,104 @@
+"""The rules for elementwise primitives and matrix products, with the groups of them that ONNX has one op for."""
+
+from __future__ import annotations
+
+import math
+
+from samediff.compiler.expressions import Expr, select
+from samediff.compiler.program import Node
+from samediff.compiler.simplify import number_in
+from samediff.core.dtypes import DataType
+from samediff.core.shapes import broadcast_shapes
+from samediff.formats.onnx.exporting.context import Context, rule, unmoved
+from samediff.formats.onnx.exporting.elementwise import apply, calculate, convert
+from samediff.formats.onnx.exporting.reductions import as_mean
+from samediff.formats.onnx.exporting.shapes import Tensor
+from samediff.formats.onnx.exporting.writer import Value
+from samediff.ops.primitives import elementwise as p
+from samediff.ops.primitives.matmul import MatMul
+
+
+@rule(p.Elementwise)
+def _elementwise(context: Context, node: Node, primitive: p.Elementwise, *inputs: Node) -> Value:
+    writer, operands = context.writer, [context.unstretched(each) for each in inputs]
+    if node.dtype.is_float:
+        for shorter in (_as_activation, _as_biased_convolution, as_mean):
+            if found := shorter(context, node):
+                return found
+    result = apply(writer, primitive.label, *(each.value for each in operands))
+    return writer.expand_result(result, operands, node.shape)
+
+
+@rule(p.Cast)
+def _cast(context: Context, node: Node, primitive: p.Cast, x: Node) -> Value:
+    return convert(context.writer, context[x].value, node.dtype)
+
+
+def _as_activation(context: Context, node: Node) -> Value | None:
+    """`Relu`, `Clip` or `LeakyRelu`, for a choice by comparing with a number."""
+    if node.primitive is not p.SELECT or node.dtype.is_narrow:
+        return None
+    (test, then, x), writer = node.inputs, context.writer
+    value, bound = context[x].value, number_in(then)
+    if test.primitive is p.LE and bound is not None and test.inputs in ((x, then), (then, x)) and math.isfinite(bound):
+        is_floor, limit = test.inputs[0] is x, writer.constant(bound, node.dtype)
+        if is_floor and bound == 0:
+            return writer.op("Relu", value)
+        # A bound that is left out would be the largest finite number.
+        other = writer.constant(math.inf if is_floor else -math.inf, node.dtype)
+        return writer.op("Clip", value, *((limit, other) if is_floor else (other, limit)))
+    leaks = test.primitive is p.LT and test.inputs[0] is x and number_in(test.inputs[1]) == 0
+    if leaks and node.dtype is DataType.FLOAT and then.primitive is p.MUL and then.inputs[0] is x:
+        slope = number_in(then.inputs[1])
+        return writer.op("LeakyRelu", value, alpha=slope) if slope else None
+    return None
+
+
+def _as_biased_convolution(context: Context, node: Node) -> Value | None:
+    """A convolution with its bias as an input. Its result has channels last, by way of a `Transpose`."""
+    for result, addend in (node.inputs, node.inputs[::-1]) if node.primitive is p.ADD else ():
+        turn, bias = context[result].value.made_by("Transpose"), context.unstretched(addend)
+        step = turn and (turn.inputs[0].made_by("Conv") or turn.inputs[0].made_by("ConvTranspose"))
+        if (
+            turn
+            and step
+            and len(step.inputs) == 2
+            and turn.attributes["perm"][-1] == 1
+            and bias.shape == node.shape[-1:]
+        ):
+            biased = context.writer.op(step.op, *step.inputs, bias.value, **step.attributes)
+            return context.writer.op("Transpose", biased, **turn.attributes)
+    return None
+
+
+@rule(MatMul)
+def matrix_product(context: Context, node: Node, primitive: MatMul, *inputs: Node) -> Value:
+    """The product of `inputs`, which need not be the node's own: the left one may have further axes."""
+    writer, operands = context.writer, []
+    for each in inputs:
+        source = context.unstretched(each)
+        operands.append(source if source.shape[-2:] == each.shape[-2:] else context[each])
+    left, right = (each.value for each in operands)
+    shape = (*broadcast_shapes(*(each.shape[:-2] for each in operands)), inputs[0].shape[-2], inputs[1].shape[-1])
+    usual, guard = writer.compute("MatMul", left, right), primitive.guard
+    if guard is not None and not context[unmoved(inputs[1 - guard])].value.finite:
+
+        def exact() -> Value:
+            return calculate(writer, lambda *both: _guarded(both[guard], both[1 - guard], guard == 1), left, right)
+
+        usual = writer.mended(usual, shape, writer.may_hold_nan(usual), exact)
+    return writer.expand(Tensor(usual, shape), inputs[0].shape[:-2] + shape[-2:])
+
+
+def _guarded(grad: Expr, slope: Expr, turned: bool) -> Expr:
+    """The product in which the zeros of `grad` beat the infinities and NaNs of `slope`. A NaN counts as both signs."""
+
+    def times(a: Expr, b: Expr) -> Expr:
+        a, b = a.to(grad.dtype), b.to(grad.dtype)
+        return b.apply("MatMul", a) if turned else a.apply("MatMul", b)
+
+    high, low = ~(slope < math.inf), ~(slope > -math.inf)
+    total = times(grad, select(high | low, 0, slope))
+    for infinity, same, opposite in ((math.inf, high, low), (-math.inf, low, high)):
+        total += select(times(grad > 0, same) + times(grad < 0, opposite) > 0, grad.like(infinity), 0)
+    return total

@@ -21,6 +21,7 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.names import NameScope
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.core.sizes import Size
+from samediff.debugging.nonfinite import NonFinite
 from samediff.debugging.profiles import Profile, ProfileRow
 from samediff.differentiating import OutAndGrad
 from samediff.ops.base import Condition, Conditions, MMulTranspose
@@ -88,6 +89,7 @@ from samediff.training.listeners import (
     Listener,
     ListenerResponse,
     ListenerVariables,
+    OpContext,
     Operation,
     ScoreListener,
     TensorBoardListener,
@@ -236,10 +238,12 @@ __all__ = [
     "Nesterovs",
     "NoOp",
     "NoOpNameFoundException",
+    "NonFinite",
     "NonFiniteError",
     "NormalDistribution",
     "NotDefinedError",
     "OneInitScheme",
+    "OpContext",
     "OpType",
     "Operation",
     "OrthogonalDistribution",

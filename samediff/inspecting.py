@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+from samediff.autodiff.losses import choose_losses
 from samediff.core.errors import ArgumentError, GraphError
+from samediff.debugging.eager import EagerValues
+from samediff.debugging.listening import ListenedExecutable
+from samediff.debugging.nonfinite import NonFinite, find_non_finite
 from samediff.debugging.profiles import Profile
 from samediff.differentiating import Differentiating
 from samediff.fitting import Fitting
 from samediff.running import Feed
-from samediff.runtime.plan import Plan
+from samediff.runtime.plan import Executable, Plan
 from samediff.training.data import as_feed
 from samediff.training.trainer import Trainer
 from samediff.variable import SDVariable
@@ -37,6 +41,61 @@ class Inspecting(Fitting, Differentiating):
 
         plan, feed = self._inspected(feed, outputs, gradients, step, training)
         return Profile(self.sd, measure(plan, feed.values(), runs), "(updater)" if step else "(no op)")
+
+    def explain(
+        self,
+        feed: Feed = None,
+        *outputs: Any,
+        gradients: Any = False,
+        step: bool | Trainer = False,
+        training: bool = False,
+        stage: str | None = None,
+    ) -> str:
+        """What the run compiles to: by default its kernels, or any stage of `Function.explain`. Nothing is run."""
+        plan = self._inspected(feed, outputs, gradients, step, training)[0]
+        return plan.explain(stage or next(iter(plan.executable.stages()), "program"))
+
+    def findNonFinite(
+        self,
+        feed: Feed = None,
+        *outputs: Any,
+        gradients: Any = False,
+        step: bool | Trainer = False,
+        training: bool = False,
+    ) -> NonFinite | None:
+        """The first op, forward or backward, whose NaN or infinity reaches a result; None if the results are finite.
+
+        With `gradients`, the loss counts as a result too.
+
+        >>> x = sd.placeHolder("x", DataType.FLOAT, 2)
+        >>> _ = sd.math.log("y", x).sum()
+        >>> sd.findNonFinite({"x": [1, -1]}).detail
+        'log(-1) is nan at [1]'
+        """
+        if gradients is not False and not step:
+            outputs = (*outputs, *choose_losses(self.graph))
+        plan, feed = self._inspected(feed, outputs, gradients, step, training)
+        return find_non_finite(plan, feed.values())
+
+    def enableEagerMode(self) -> Self:
+        """From now on, run each op as it is added, so that `getArr()` and `repr` show its value. Returns the graph.
+
+        A placeholder's value is what `setArray` gave it. The graph is built just as it otherwise would be.
+        """
+        self.graph.eager = self.graph.eager or EagerValues(self.graph)
+        return self
+
+    def disableEagerMode(self) -> Self:
+        """Stop that, and drop the values. Returns the graph."""
+        self.graph.eager = None
+        return self
+
+    def isEagerMode(self) -> bool:
+        """Whether ops run as they are added."""
+        return self.graph.eager is not None
+
+    def _op_by_op(self, plan: Plan) -> Executable:
+        return ListenedExecutable(plan)
 
     def _inspected(
         self, feed: Any, outputs: Sequence[Any], gradients: Any, step: bool | Trainer, training: bool

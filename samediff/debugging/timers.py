@@ -49,11 +49,13 @@ def measure(plan: Plan, feeds: Iterable[Any], runs: int | None) -> Measured:
             array[...] = first
         return arrays
 
+    ordinary = plan.compiled() if plan.graph.stepping else plan.executable
+
     def plain() -> float:
         afresh()
         began = time.perf_counter()
-        if plan.executable.repeat(arrays) is None:
-            plan.executable.run(arrays, sizes)
+        if ordinary.repeat(arrays) is None:
+            ordinary.run(arrays, sizes)
         return time.perf_counter() - began
 
     plain()

@@ -59,8 +59,4 @@ class Function:
 
     def explain(self, stage: str = "program") -> str:
         """One stage of the compiler as text: `"program"`, and on `cpu` also `"loops"`, `"llvm"` or `"assembly"`."""
-        plan = self.plan()
-        stages = {"program": lambda: str(plan.program), **plan.executable.stages()}
-        if stage not in stages:
-            raise GraphError(f"the stages of this backend are {', '.join(stages)}; not {stage!r}")
-        return stages[stage]()
+        return self.plan().explain(stage)

@@ -17,6 +17,7 @@ from samediff.core.graph import Graph
 from samediff.core.memory import paused_collector, stored_copy
 from samediff.core.sizes import Atom
 from samediff.core.variable import Cell
+from samediff.runtime.causes import log_cause
 from samediff.runtime.executor import Executor
 from samediff.runtime.feeds import Slot, read_sizes, symbols_in
 
@@ -72,8 +73,9 @@ class Plan:
         if len(set(fed)) < len(fed):
             raise GraphError(f"{next(v for v in fed if fed.count(v) > 1).label!r} is fed twice")
         self.graph, self.edits = graph, graph.edits
+        self.fed, self.updated, self.results, self.training = fed, [*updates], [*updates.values(), *outputs], training
         self._fed = range(len(updates), len(updates) + len(fed))
-        program, sources = expand([*updates], fed, [*updates.values(), *outputs], training)
+        program, sources = expand(self.updated, fed, self.results, training)
         read = sources[self._fed.stop :]
         if inside := [each.label for each in read if each is not None and each.region]:
             raise GraphError(f"{inside[0]!r} has a value only as its body runs; return it from there to see it")
@@ -103,9 +105,27 @@ class Plan:
             program = versioned(program, len(read))
             self._slots.append(Slot(None, program.inputs[-1].descriptor))
         self.program = program
-        self.executable = BACKENDS[graph.owner.backend](program, self._fed.start)
+        log_cause(self)
+        self.executable = graph.owner._op_by_op(self) if graph.stepping and not in_double else self.compiled()
         self._loans = -1  # as they stood when the targets were last seen to be the cells' alone
         self._sizes: dict[tuple[tuple[int, ...], ...], dict[Atom, int]] = {}
+
+    def compiled(self) -> Executable:
+        """The program, made ready on the graph's backend."""
+        return BACKENDS[self.graph.owner.backend](self.program, self.state)
+
+    def explain(self, stage: str) -> str:
+        """One stage of the compiler as text."""
+        stages = {"program": lambda: str(self.program), **self.executable.stages()}
+        if stage not in stages:
+            raise GraphError(f"the stages of this backend are {', '.join(stages)}; not {stage!r}")
+        return stages[stage]()
+
+    def by_variable(self, arrays: Sequence[Array]) -> tuple[dict[SDVariable, Array], Array]:
+        """The program's inputs by the variable that each stands for, and the random key."""
+        pairs = zip(self._slots, arrays, strict=True)
+        found: dict[Any, Array] = {slot.variable: array for slot, array in pairs if slot.variable is not None}
+        return found, arrays[0] if self._draws else self.graph.randomness.key
 
     def _require_sizes(self, program: Program) -> None:
         known = symbols_in(self._slots)

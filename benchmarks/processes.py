@@ -61,8 +61,8 @@ def started(
 
 
 def environment(caches: Path, steady_heap: bool) -> dict[str, str]:
-    # OpenBLAS is to pick its own kernels, and we are to have bytecode, as the installed peers do.
-    dropped = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+    # OpenBLAS is to pick its own kernels.
+    dropped = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     variables = {name: value for name, value in os.environ.items() if name not in dropped}
     if steady_heap:
         # Whether glibc keeps freed arrays or faults them in anew otherwise depends on which jobs ran before.

@@ -84,6 +84,7 @@ def batches(timer: timeit.Timer, calls: int, seconds: float) -> list[float]:
 
 def serve(kind: Callable[[str], object], name: str, connection: Connection) -> None:
     """Has `kind(name)` answer requests of the form `(method, arguments)` until the connection closes."""
+    sys.dont_write_bytecode = False  # The installed peers have theirs, and our first call imports the compiler.
     worker = None
     while True:
         try:

@@ -16,6 +16,8 @@ from benchmarks.ops import Ops
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 # XLA's own fused reductions beat its calls to YNNPACK, and it leaves AVX-512 unused unless asked.
 COMPILER_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
+# YNNPACK's matrix products do help a training step.
+STEP_OPTIONS = COMPILER_OPTIONS | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 fetch = np.asarray
 
 
@@ -54,7 +56,8 @@ class JaxOps(Ops):
         return jax.lax.conv_general_dilated(images, weights, (1, 1), "VALID", dimension_numbers=layouts) + bias
 
     def max_pool(self, images):
-        return jax.lax.reduce_window(images, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        # The gradient of `reduce_window` makes a whole step on the CPU 1.4 times as long.
+        return self.pool_windows(images).max((2, 4))
 
     def second_derivative(self, function, points):
         def derivative(function):
@@ -74,7 +77,7 @@ def prepare(job: Job, device: str, tuned: bool) -> Call:
         # Every call waits for its result, so handing the work to another thread would only add latency.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
         os.environ["XLA_FLAGS"] = SMALL_LOOPS  # read when the first job starts the backend
-        options = COMPILER_OPTIONS
+        options = STEP_OPTIONS if job.trains else COMPILER_OPTIONS
     jit = partial(jax.jit, compiler_options=options)
     # As resident arguments the data are neither copied on each call nor folded at compile time.
     data = jax.device_put(job.data)

@@ -25,6 +25,9 @@ def _elementwise(context: Context, node: Node, primitive: p.Elementwise, *inputs
         for shorter in (_as_activation, _as_biased_convolution, as_mean):
             if found := shorter(context, node):
                 return found
+    if primitive is p.MUL and inputs[0] is inputs[1] and node.dtype is DataType.FLOAT:
+        # Runtimes look for this form when they fuse a normalisation.
+        return writer.op("Pow", context[inputs[0]].value, writer.constant(2, node.dtype))
     result = apply(writer, primitive.label, *(each.value for each in operands))
     return writer.expand_result(result, operands, node.shape)
 
@@ -72,14 +75,16 @@ def _as_biased_convolution(context: Context, node: Node) -> Value | None:
 
 
 @rule(MatMul)
-def matrix_product(context: Context, node: Node, primitive: MatMul, *inputs: Node) -> Value:
-    """The product of `inputs`, which need not be the node's own: the left one may have further axes."""
-    writer, operands = context.writer, []
-    for each in inputs:
-        source = context.unstretched(each)
-        operands.append(source if source.shape[-2:] == each.shape[-2:] else context[each])
-    left, right = (each.value for each in operands)
-    shape = (*broadcast_shapes(*(each.shape[:-2] for each in operands)), inputs[0].shape[-2], inputs[1].shape[-1])
+def _matmul(context: Context, node: Node, primitive: MatMul, *inputs: Node) -> Value:
+    sources = [(context.unstretched(each), context[each]) for each in inputs]
+    operands = [source if source.shape[-2:] == whole.shape[-2:] else whole for source, whole in sources]
+    return context.writer.expand(matrix_product(context, node, primitive, *operands), node.shape)
+
+
+def matrix_product(context: Context, node: Node, primitive: MatMul, *operands: Tensor) -> Tensor:
+    """The node's product, from its inputs with other leading axes, which broadcast."""
+    writer, inputs, (left, right) = context.writer, node.inputs, (each.value for each in operands)
+    shape = (*broadcast_shapes(*(each.shape[:-2] for each in operands)), operands[0].shape[-2], node.shape[-1])
     usual, guard = writer.compute("MatMul", left, right), primitive.guard
     if guard is not None and not context[unmoved(inputs[1 - guard])].value.finite:
 
@@ -87,7 +92,7 @@ def matrix_product(context: Context, node: Node, primitive: MatMul, *inputs: Nod
             return calculate(writer, lambda *both: _guarded(both[guard], both[1 - guard], guard == 1), left, right)
 
         usual = writer.mended(usual, shape, writer.may_hold_nan(usual), exact)
-    return writer.expand(Tensor(usual, shape), inputs[0].shape[:-2] + shape[-2:])
+    return Tensor(usual, shape)
 
 
 def _guarded(grad: Expr, slope: Expr, turned: bool) -> Expr:

@@ -54,9 +54,10 @@ def _assume(context: Context, node: Node, primitive: Assume, x: Node) -> Value:
 def _reshape(context: Context, node: Node, primitive: Reshape, x: Node) -> Value:
     if isinstance(x.primitive, MatMul) and len(x.shape) == 2 and isinstance(x.inputs[0].primitive, Reshape):
         # A batch against one matrix was made into one large product, which ONNX's op does by itself.
-        (batch,), right = x.inputs[0].inputs, x.inputs[1]
-        if len(batch.shape) > 2 and batch.shape == (*node.shape[:-1], right.shape[0]) and node.shape[-1] == x.shape[1]:
-            return matrix_product(context, x, x.primitive, batch, right)
+        (left,), right = x.inputs[0].inputs, context[x.inputs[1]]
+        if len(node.shape) > 2 and node.shape[-1] == x.shape[1] and product(node.shape[:-1]) == x.shape[0]:
+            batch = context.writer.reshape(context[left], (*node.shape[:-1], right.shape[0]))
+            return matrix_product(context, x, x.primitive, batch, right).value
     return context.writer.reshape(context[x], node.shape).value
 
 

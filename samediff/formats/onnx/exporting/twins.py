@@ -16,7 +16,7 @@ import numpy as np
 from samediff.compiler.program import Node
 from samediff.core.dtypes import DataType
 from samediff.core.errors import NotDefinedError
-from samediff.core.shapes import LongShapeDescriptor, axis_of
+from samediff.core.shapes import LongShapeDescriptor, axis_of, replaced
 from samediff.core.sizes import Dim, Shape
 from samediff.core.variable import Variable
 from samediff.formats.onnx.exporting.context import Context, rule
@@ -30,6 +30,7 @@ from samediff.ops.precision import Precision, widened
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import MAX
 from samediff.ops.primitives.movement import full, full_like, inverse, reshape, transpose
+from samediff.ops.primitives.sources import Literal
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -82,7 +83,7 @@ def _softmax(op: str, of_masked: float) -> Callable[..., SDVariable]:
         precision, x = widened(x)
         axis, shape = one_axis(dimension, len(x.getShape())), x.getShape()
         # ONNX gives NaN for a slice of -inf alone. ReduceMax may skip a NaN, but then the sum has it.
-        along, kept = full(x.graph, (), axis, DataType.LONG)[None], (*shape[:axis], 1, *shape[axis + 1 :])
+        along, kept = Literal.of([axis], DataType.LONG).add_to(x.graph), replaced(shape, [axis], 1)
         peak = MAX(*(_twin(each, x, along, shape=kept) for each in ("ReduceMax", "ReduceSum")))
         return precision.give(x.graph.owner.where(peak.eq(-math.inf), of_masked, _twin(op, x, axis=axis)))
 

@@ -16,6 +16,8 @@ from samediff.core.errors import (
     SameDiffError,
     ShapeError,
     UnknownNameError,
+    UnknownValueError,
+    UnsupportedError,
 )
 from samediff.core.function import DifferentialFunction
 from samediff.core.names import NameScope
@@ -292,6 +294,8 @@ __all__ = [
     "UniformDistribution",
     "UniformInitScheme",
     "UnknownNameError",
+    "UnknownValueError",
+    "UnsupportedError",
     "UpdateContext",
     "Updater",
     "VarScalingNormalFanAvgInitScheme",

@@ -11,6 +11,7 @@ from samediff.autodiff.derivatives import Derivatives
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.evaluating import Evaluating
+from samediff.importing import Importing
 from samediff.inspecting import Inspecting
 from samediff.ops.base import SDBaseOps
 from samediff.ops.base.creating import factory_or_op
@@ -30,7 +31,7 @@ from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Inspecting, Evaluating, Saving, Showing, Derivatives, SDBaseOps, SDControl):
+class SameDiff(Inspecting, Evaluating, Saving, Importing, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:

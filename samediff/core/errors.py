@@ -1,6 +1,6 @@
 """The errors that the library raises. Each is a `SameDiffError` and the built-in that Python code expects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SameDiffError(Exception):
@@ -63,6 +63,16 @@ class GradientCheckError(SameDiffError, AssertionError, ValueError):
 
 class FormatError(SameDiffError, ValueError):
     """A file that is damaged, foreign or too new, or a graph that a file cannot hold."""
+
+
+class UnsupportedError(FormatError, NotImplementedError):
+    """A model uses ops, types or settings that cannot be imported."""
+
+
+class UnknownValueError(UnsupportedError):
+    """A value that gives axes or a rank comes from the model's `inputs`, so they must be fixed to import it."""
+
+    inputs: Sequence[str] = ()
 
 
 class FileError(SameDiffError, OSError):

@@ -43,7 +43,7 @@ def known_value(variable: SDVariable) -> Array | None:
         for op in ops:
             inputs = [value_of(argument) for argument in op.arguments]
             if isinstance(op, Apply):
-                values[op.results[0]] = _evaluate(op.primitive, op.results[0], inputs)
+                values[op.results[0]] = on_sizes(op.primitive, op.results[0], inputs)
             elif isinstance(op, Expanded) and not all(result.dataType().is_float for result in op.results):
                 values.update(zip(op.results, call(op.body(), inputs), strict=True))
 
@@ -84,6 +84,7 @@ _ON_SIZES: dict[str, Any] = {
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
     "neg": lambda a: -a,
+    "abs": lambda a: a if _decide(a) else -a,
     "div": _truncate,
     "rem": lambda a, b: 0 if b == 0 else a - _truncate(a, b) * b,
     "max": maximum,
@@ -106,12 +107,17 @@ _MOVES = (
 )
 
 
-def _evaluate(primitive: Primitive, result: SDVariable, inputs: Sequence[Any]) -> Array | None:
-    """One primitive on arrays of sizes, or None if its value is not known."""
+def is_short(variable: SDVariable) -> bool:
+    """Whether the variable has so few elements, whatever is fed, that it may be a shape or a list of axes."""
     count = 1
-    for size in result.getShape():
+    for size in variable.getShape():
         count = count * size if isinstance(size, int) else _LONGEST + 1
-    if result.dataType().is_float or count > _LONGEST or any(each is None for each in inputs):
+    return count <= _LONGEST
+
+
+def on_sizes(primitive: Primitive, result: SDVariable, inputs: Sequence[Any]) -> Array | None:
+    """One primitive on arrays of sizes, or None if its value is not known."""
+    if result.dataType().is_float or not is_short(result) or any(each is None for each in inputs):
         return None
     value: Any
     try:

@@ -1,0 +1,138 @@
+"""`Node`: what a mapping is handed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from samediff.core.dtypes import Array
+from samediff.core.errors import FormatError, UnknownValueError, UnsupportedError
+from samediff.core.shapes import axis_of
+from samediff.core.sizes import Dim, Shape
+from samediff.core.variable import Variable
+from samediff.formats.importing.known import inputs_behind
+from samediff.formats.importing.source import SourceGraph, SourceNode
+from samediff.ops.composite import Subgraph
+
+if TYPE_CHECKING:
+    from samediff.formats.importing.walk import Importer, Scope
+    from samediff.variable import SDVariable
+
+# What a name of the file stands for: a tensor, a list of tensors, or nothing.
+Value: TypeAlias = "SDVariable | list[SDVariable] | None"
+
+
+class Node:
+    """A node of the file with its inputs as variables. `node["axis"]` is an attribute."""
+
+    def __init__(self, importer: Importer, scope: Scope, source: SourceNode, values: Sequence[Value]) -> None:
+        self.importer, self.scope, self.source, self.values = importer, scope, source, list(values)
+        self.sd, self.graph = importer.sd, importer.sd.graph
+        self.kind, self.version = source.kind, source.version
+
+    def __getitem__(self, attribute: str) -> Any:
+        if attribute not in self.source.attributes:
+            raise FormatError(f"it lacks the attribute {attribute!r}")
+        return self.source.attributes[attribute]
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        """An attribute that may be absent."""
+        return self.source.attributes.get(attribute, default)
+
+    def choice(self, attribute: str, choices: dict[Any, Any]) -> Any:
+        """The entry for an attribute's value."""
+        if self[attribute] not in choices:
+            self.refuse(f"the {attribute} {self[attribute]!r}")
+        return choices[self[attribute]]
+
+    def refuse(self, what: str) -> NoReturn:
+        """Say that the node uses something that has no mapping."""
+        raise UnsupportedError(f"{what} is not supported")
+
+    def has(self, position: int) -> bool:
+        """Whether an input is there."""
+        return position < len(self.values) and self.values[position] is not None
+
+    def wants(self, position: int) -> bool:
+        """Whether an output is there."""
+        return any(self.source.outputs[position : position + 1])
+
+    def input(self, position: int) -> SDVariable:
+        """An input that must be a tensor."""
+        value: Any = self.values[position] if self.has(position) else None
+        if not isinstance(value, Variable):
+            raise FormatError(f"its input {position} must be a tensor, but is {'a list' if value else 'missing'}")
+        return self.graph.find(value)
+
+    def optional(self, position: int) -> SDVariable | None:
+        """An input that may be left out."""
+        return self.input(position) if self.has(position) else None
+
+    @property
+    def inputs(self) -> list[SDVariable]:
+        """All the inputs."""
+        return [self.input(position) for position in range(len(self.values))]
+
+    @property
+    def x(self) -> SDVariable:
+        """The first input."""
+        return self.input(0)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the first input."""
+        return self.x.getShape()
+
+    def axis(self, attribute: str = "axis") -> int:
+        """An attribute that is an axis of the first input, counted from the front."""
+        return axis_of(self[attribute], len(self.shape))
+
+    def known(self, variable: SDVariable) -> Array | None:
+        """The value of a short variable, if constants and shapes determine it. It may hold symbolic sizes."""
+        return self.importer.known.value(variable)
+
+    def sizes(self, position: int) -> Any:
+        """An input as a flat tuple of sizes if they are known, and else as the variable. Ops take either."""
+        value = self.known(self.input(position))
+        return self.input(position) if value is None else tuple(value.ravel().tolist())
+
+    def known_sizes(self, position: int) -> tuple[Dim, ...]:
+        """`sizes` for an input that must not come from data."""
+        sizes = self.sizes(position)
+        return sizes if isinstance(sizes, tuple) else self.need_value(sizes)
+
+    def numbers(self, position: int) -> list[Any]:
+        """An input that must be known outright, such as axes, as a flat list."""
+        value = self.known(self.input(position))
+        return (
+            self.need_value(self.input(position)) if value is None or value.dtype == object else value.ravel().tolist()
+        )
+
+    def need_value(self, *variables: SDVariable) -> NoReturn:
+        """Say that the node cannot be built without the values of variables."""
+        inputs = inputs_behind(variables)
+        advice = f"; give {' and '.join(map(repr, inputs))} with constants=" if inputs else "; fix sizes with shapes="
+        listed = " and ".join(repr(each.label) for each in variables)
+        error = UnknownValueError(f"the value of {listed} must be known at import{advice}")
+        error.inputs = inputs
+        raise error
+
+    def inline(self, graph: SourceGraph, arguments: Sequence[Value], prefix: str | None = None) -> list[Value]:
+        """Add a body or a function, and return its outputs. Its names get `prefix`; by default, the node's name."""
+        return self.importer.run(graph, arguments, self.scope.inner(self.source, prefix))
+
+    def whole(self, build: Callable[[], Any]) -> Any:
+        """Add all that `build` adds as one op, with its constants hidden. It returns what a mapping does."""
+        given: list[Any] = []
+
+        def traced() -> list[SDVariable]:
+            outcome = build()
+            given.extend(outcome[: len(self.source.outputs)] if isinstance(outcome, tuple) else [outcome])
+            if not all(each is None or isinstance(each, Variable) for each in given):
+                self.refuse("a list as its result")
+            return [each for each in given if each is not None]
+
+        body = self.graph.trace(traced, [])
+        results = iter(Subgraph(self.sd, self.kind, body, body.captures).results)
+        outcome = tuple(None if each is None else next(results) for each in given)
+        return outcome[0] if len(outcome) == 1 else outcome

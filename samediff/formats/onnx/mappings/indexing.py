@@ -1,0 +1,169 @@
+"""Reading and writing by indices that come from data, and ops whose results have sizes from data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.dtypes import DataType
+from samediff.core.errors import OutOfRangeError, ShapeError
+from samediff.core.shapes import Requirement, replaced, without
+from samediff.core.sizes import Shape, product
+from samediff.formats.importing.node import Node
+from samediff.formats.onnx.mappings.elementwise import as_type
+from samediff.formats.onnx.mappings.table import maps
+from samediff.ops.base.indexing import true_positions
+from samediff.ops.integers import one_size
+from samediff.ops.primitives import elementwise as p
+from samediff.ops.primitives.indexed import Gather, Scatter, checked_index
+from samediff.ops.primitives.movement import assume, inverse, positions, reshape, transpose
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+_MODES = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min"}
+
+
+@maps("Gather")
+def _gather(node: Node) -> SDVariable:
+    axis, indices = node.axis(), node.input(1)
+    if not indices.getShape() and indices.isConstant() and indices.dataType().is_integer:
+        return node.x[(*[slice(None)] * axis, node.numbers(1)[0])]
+    return node.sd.gather(node.x, indices, axis)
+
+
+def _coordinates(node: Node) -> list[SDVariable]:
+    """For each element of the indices, its own position, but for the index itself on the node's axis."""
+    indices, axis = node.input(1), node.axis()
+    shape, complaint = indices.getShape(), "an axis of size {} is too short for {} indices"
+    for own, size in zip(without(node.shape, [axis]), without(shape, [axis]), strict=True):
+        node.graph.require(Requirement(own, ">=", size, complaint, OutOfRangeError))
+    chosen = checked_index(indices, node.shape[axis])
+    return [chosen if each == axis else positions(node.graph, shape, [each]) for each in range(len(shape))]
+
+
+@maps("GatherElements", whole=True)
+def _gather_elements(node: Node) -> SDVariable:
+    return Gather(tuple(range(len(node.shape))))(node.x, *_coordinates(node))
+
+
+def _scattered(node: Node, coordinates: list[SDVariable]) -> SDVariable:
+    mode = node.choice("reduction", _MODES) if node.get("reduction") else "set"
+    dtype, axes = node.x.dataType(), tuple(range(len(coordinates)))
+    if dtype is DataType.BOOL:
+        mode = {"add": "max", "mul": "min"}.get(mode, mode)
+    wide = dtype if mode == "set" else dtype.working
+    updates = assume(node.input(2), coordinates[0].getShape() + node.shape[len(axes) :])
+    return p.cast(Scatter(axes, mode)(p.cast(node.x, wide), p.cast(updates, wide), *coordinates), dtype)
+
+
+@maps("ScatterElements", "Scatter", whole=True)
+def _scatter_elements(node: Node) -> SDVariable:
+    return _scattered(node, _coordinates(node))
+
+
+def _points(indices: SDVariable, shape: Shape, batch: int) -> list[SDVariable]:
+    """The coordinates that the last axis of `indices` lists, after those of the `batch` leading axes."""
+    *leading, depth = indices.getShape()
+    if not isinstance(depth, int) or not 0 < depth <= len(shape) - batch:
+        raise ShapeError(f"the last axis of the indices must have a known size from 1 to {len(shape) - batch}")
+    indices = assume(indices, (*shape[:batch], *leading[batch:], depth))
+    own = [positions(indices.graph, indices.getShape()[:-1], [axis]) for axis in range(batch)]
+    return own + [checked_index(indices[..., axis], shape[batch + axis]) for axis in range(depth)]
+
+
+@maps("GatherND")
+def _gather_points(node: Node) -> Any:
+    if not node.get("batch_dims"):
+        return node.sd.gatherNd(*node.inputs)
+
+    def batched() -> SDVariable:
+        coordinates = _points(node.input(1), node.shape, node["batch_dims"])
+        return Gather(tuple(range(len(coordinates))))(node.x, *coordinates)
+
+    return node.whole(batched)
+
+
+@maps("ScatterND", whole=True)
+def _scatter_points(node: Node) -> SDVariable:
+    return _scattered(node, _points(node.input(1), node.shape, 0))
+
+
+@maps("TensorScatter", whole=True)
+def _write_cache(node: Node) -> SDVariable:
+    cache, update, axis = node.x, node.input(1), node.axis()
+    grid = node.shape[0], update.getShape()[axis]
+    places = positions(node.graph, grid, [1])
+    if node.has(2):
+        places = places + reshape(node.input(2), (grid[0], 1))
+    if node.choice("mode", {"linear": False, "circular": True}):
+        places = places % node.shape[axis]
+    order = [0, axis, *(each for each in range(1, len(node.shape)) if each != axis)]
+    updates = transpose(assume(update, replaced(node.shape, [axis], grid[1])), order)
+    rows = positions(node.graph, grid, [0])
+    return Scatter((0, axis), "set")(cache, updates, rows, checked_index(places, node.shape[axis], wrap=False))
+
+
+@maps("OneHot", whole=True)
+def _one_hot(node: Node) -> SDVariable:
+    sd, values = node.sd, node.input(2)
+    indices, given = p.cast(node.x, DataType.LONG), p.cast(node.input(1), DataType.LONG)
+    known = node.known(given)
+    depth = one_size(given) if known is None else known.item()
+    if node.version >= 11:
+        indices = sd.where(indices < 0, indices + depth, indices)
+    return sd.where(sd.oneHot(indices, depth, node["axis"], True, False, DataType.BOOL), values[1], values[0])
+
+
+@maps("ReverseSequence")
+def _reverse_sequence(node: Node) -> SDVariable:
+    return node.sd.reverseSequence(node.x, node.input(1), node["time_axis"], node["batch_axis"])
+
+
+@maps("NonZero", whole=True)
+def _non_zero(node: Node) -> SDVariable:
+    found = node.sd.stack(0, true_positions(reshape(node.x.neq(0), node.shape or (1,))))
+    return found if node.shape else found[:0]
+
+
+@maps("Compress", whole=True)
+def _compress(node: Node) -> SDVariable:
+    x, axis = (node.x, node.axis()) if node.get("axis") is not None else (node.x.reshape(-1), 0)
+    return node.sd.gather(x, true_positions(node.input(1))[0], axis)
+
+
+@maps("TopK")
+def _top(node: Node) -> Any:
+    sd, axis, largest = node.sd, node.axis(), node.get("largest", 1)
+    count = node.sizes(1) if node.version >= 10 else node["k"]
+    if largest and axis == len(node.shape) - 1:
+        values, places = sd.nn.topK(node.x, count)
+        return values, as_type(places, DataType.LONG)
+
+    def along_axis() -> tuple[SDVariable, SDVariable]:
+        order = [*(each for each in range(len(node.shape)) if each != axis), axis]
+        keys = node.x if largest else p.NEG(node.x) if node.x.dataType().is_float else p.NOT(node.x)
+        places = p.cast(transpose(sd.nn.topK(transpose(keys, order), count)[1], inverse(order)), DataType.LONG)
+        return sd.takeAlongAxis(node.x, places, axis), places
+
+    return node.whole(along_axis)
+
+
+@maps("Unique", whole=True)
+def _unique(node: Node) -> tuple[SDVariable, ...]:
+    sd, graph = node.sd, node.graph
+    x, axis = (node.x, node.axis()) if node.get("axis") is not None else (node.x.reshape(-1), 0)
+    count, width = x.getShape()[axis], product(without(x.getShape(), [axis]))
+    rows = reshape(transpose(x, [axis, *without(tuple(range(len(x.getShape()))), [axis])]), (count, width))  # type: ignore[list-item]
+    # Stable sorts by each column, from the last, put the rows in lexical order.
+    numbers = positions(graph, (count,), [0])
+    (order,), _ = sd.scan(
+        lambda _, old, column: ([old[0][sd.argsort(column[0][old[0]])]], []), [numbers], [rows.T], reverse=True
+    )
+    ranked = rows[order]
+    starts = numbers.eq(0) | sd.any(ranked.neq(ranked[sd.scalarMax(numbers - 1, 0)]), 1)
+    firsts = order[true_positions(starts)[0]]
+    groups = sd.scatterUpdate(numbers, order, sd.cumsum(p.cast(starts, DataType.LONG), 0) - 1)
+    if not node["sorted"]:
+        by_appearance = sd.argsort(firsts)
+        firsts, groups = firsts[by_appearance], sd.invertPermutation(by_appearance)[groups]
+    return sd.gather(x, firsts, axis), firsts, groups, sd.scatterAdd(sd.zerosLike(firsts), groups, 1)

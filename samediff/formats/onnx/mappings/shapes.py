@@ -1,0 +1,272 @@
+"""Constants, and ops that read a shape or change it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from samediff.core.errors import ShapeError
+from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, shape_text, without
+from samediff.core.sizes import Dim, Size, ceil_divide, maximum, never_negative, product
+from samediff.formats.importing.node import Node
+from samediff.formats.importing.source import Stored
+from samediff.formats.onnx.mappings.table import listed, maps
+from samediff.formats.onnx.tensors import dtype_of
+from samediff.ops.integers import sizes_of
+from samediff.ops.primitives.movement import assume, positions, reshape, transpose
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+@maps("Constant")
+def _constant(node: Node) -> SDVariable:
+    ((form, value),) = node.source.attributes.items()
+    if "string" in form:
+        node.refuse("the element type STRING")
+    stored = (
+        value if isinstance(value, Stored) else Stored(np.array(value, np.float32 if "float" in form else np.int64))
+    )
+    return node.importer.variable_for(stored)
+
+
+@maps("Identity")
+def _identity(node: Node) -> Any:
+    return node.values[0]
+
+
+@maps("ConstantOfShape")
+def _filled(node: Node) -> SDVariable:
+    value = node.get("value", Stored(np.zeros(1, np.float32))).array
+    return node.sd.fill(node.sizes(0), value.dtype, value.item())
+
+
+@maps("Shape")
+def _shape(node: Node) -> SDVariable:
+    whole, start, end = node.sd.shape(node.x), node.get("start", 0), node.get("end")
+    return whole[start:end] if start or end is not None else whole
+
+
+@maps("Size")
+def _size(node: Node) -> SDVariable:
+    return node.sd.size(node.x)
+
+
+@maps("Reshape")
+def _reshape(node: Node) -> Any:
+    x, sizes, sd = node.x, node.sizes(1), node.sd
+    if node.get("allowzero"):
+        return sd.reshape(x, sizes)
+    if isinstance(sizes, tuple):
+        return sd.reshape(x, [node.shape[axis] if size == 0 else size for axis, size in enumerate(sizes)])
+    (rank,) = sizes.getShape()
+    if not isinstance(rank, int):
+        node.need_value(sizes)
+
+    def from_data() -> SDVariable:
+        own = sd.concat(0, sd.shape(x), np.zeros(rank, np.int64))[:rank]
+        return sd.reshape(x, sd.where(sizes.eq(0), own, sizes))
+
+    return node.whole(from_data)
+
+
+@maps("Flatten")
+def _flatten(node: Node) -> SDVariable:
+    shape = node.shape
+    axis = len(shape) if node["axis"] == len(shape) else node.axis()
+    return node.sd.reshape(node.x, product(shape[:axis]), product(shape[axis:]))
+
+
+@maps("Squeeze")
+def _squeeze(node: Node) -> SDVariable:
+    shape, given = node.shape, listed(node, "axes", 1)
+    axes = axes_of(given, len(shape)) if given else [axis for axis, size in enumerate(shape) if size == 1]
+    if any(isinstance(shape[axis], int) and shape[axis] != 1 for axis in axes):
+        raise ShapeError(f"the axes {given} of {shape_text(shape)} must have size 1")
+    if not given and any(isinstance(size, Size) for size in shape):
+        # Without axes the rank would depend on the sizes, so those that are not known must not turn out 1.
+        return node.whole(lambda: _squeezed_of_known(node, without(shape, axes)))  # type: ignore[no-any-return]
+    return node.sd.squeeze(node.x, axes[0]) if len(axes) == 1 else node.sd.reshape(node.x, without(shape, axes))
+
+
+def _squeezed_of_known(node: Node, shape: tuple[Dim, ...]) -> SDVariable:
+    complaint = "Squeeze has no axes, so it would change the rank where a size is 1; fix that size with shapes="
+    for size in shape:
+        node.graph.require(Requirement((size - 1) * (size - 1), ">=", 1, complaint))
+    return reshape(node.x, shape)
+
+
+@maps("Unsqueeze")
+def _unsqueeze(node: Node) -> SDVariable:
+    given, sizes = listed(node, "axes", 1), iter(node.shape)
+    rank = len(node.shape) + len(given)
+    axes = axes_of(given, rank)
+    if len(axes) == 1:
+        return node.sd.expandDims(node.x, axes[0])
+    return node.sd.reshape(node.x, [1 if axis in axes else next(sizes) for axis in range(rank)])
+
+
+@maps("Transpose")
+def _transpose(node: Node) -> SDVariable:
+    return node.sd.permute(node.x, node.get("perm", ()))
+
+
+@maps("Expand")
+def _expand(node: Node) -> Any:
+    x, sizes = node.x, node.sizes(1)
+    if isinstance(sizes, tuple):
+        return node.sd.broadcastTo(x, broadcast_shapes(node.shape, sizes))
+
+    def from_data() -> SDVariable:
+        given = sizes_of(sizes)
+        rank = max(len(given), len(node.shape))
+        own, given = ((1,) * (rank - len(each)) + each for each in (node.shape, given))
+        for a, b in zip(own, given, strict=True):
+            if a != 1:
+                complaint = f"the shape {shape_text(node.shape)} does not broadcast with the one that is given"
+                node.graph.require(Requirement((b - 1) * (b - a), "==", 0, complaint))
+        return node.sd.broadcastTo(x, [b if a == 1 else a for a, b in zip(own, given, strict=True)])
+
+    return node.whole(from_data)
+
+
+@maps("Tile")
+def _tile(node: Node) -> SDVariable:
+    return node.sd.tile(node.x, node.sizes(1))
+
+
+@maps("Concat")
+def _concat(node: Node) -> SDVariable:
+    # PyTorch joins an empty vector with anything, and its exports keep that.
+    pieces = [each for each in node.inputs if each.getShape() != (0,)] or node.inputs
+    return node.sd.concat(node["axis"], pieces)
+
+
+@maps("Split")
+def _split(node: Node) -> tuple[SDVariable, ...]:
+    axis, count = node.axis(), len(node.source.outputs)
+    lengths = node.sizes(1) if node.has(1) else node.get("split")
+    if lengths is None or lengths == ():
+        if node.version < 18:
+            return tuple(node.sd.split(node.x, count, axis))
+        whole = node.shape[axis]
+        each = ceil_divide(whole, count)
+        lengths = [*[each] * (count - 1), whole - each * (count - 1)]
+    return tuple(node.sd.splitV(node.x, lengths, count, axis))
+
+
+def _items(node: Node, position: int) -> list[Any]:
+    """The elements of a vector: sizes where they are known, and else scalar variables."""
+    sizes = node.sizes(position)
+    if isinstance(sizes, tuple):
+        return list(sizes)
+    (count,) = sizes.getShape()
+    return [sizes[item] for item in range(count)] if isinstance(count, int) else node.need_value(sizes)
+
+
+@maps("Slice")
+def _slice(node: Node) -> SDVariable:
+    shape = node.shape
+    starts, ends = (_items(node, 1), _items(node, 2)) if node.version >= 10 else (node["starts"], node["ends"])
+    axes = axes_of(listed(node, "axes", 3) or range(len(starts)), len(shape))
+    steps = _items(node, 4) if node.has(4) else [1] * len(starts)
+    key = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Exporters write "to the end" as the largest INT or LONG.
+        if isinstance(end, int) and isinstance(step, int) and abs(end) >= 2**31 - 1 and (end > 0) == (step > 0):
+            end = None if isinstance(size := shape[axis], Size) or size < abs(end) else end
+        if not isinstance(step, int) or step < 0:
+            start = _not_before_first(node, start, shape[axis])
+        key[axis] = slice(start, end, step)
+    return node.x[tuple(key)]
+
+
+def _not_before_first(node: Node, start: Any, size: Dim) -> Any:
+    """Backwards from before the axis, ONNX takes the first element, where Python takes none."""
+    if isinstance(start, int):
+        return start if start >= -1 else maximum(size + start, 0)
+    return start if isinstance(start, Size) else node.sd.math.max(start, -size)
+
+
+@maps("Pad")
+def _pad(node: Node) -> Any:
+    x, rank, mode, sd = node.x, len(node.shape), node["mode"], node.sd
+    given = node.known_sizes(1) if node.version >= 11 else node["pads"]
+    axes = axes_of(node.numbers(3), rank) if node.has(3) else range(rank)
+    if len(given) != 2 * len(axes):
+        raise ShapeError(f"it needs two pads for each of {len(axes)} axes, not {len(given)} in all")
+    pairs = dict(zip(axes, zip(given[: len(axes)], given[len(axes) :], strict=True), strict=True))
+    widths: list[Any] = [pairs.get(axis, (0, 0)) for axis in range(rank)]
+    if not all(never_negative(width) for pair in widths for width in pair):
+        cuts = [(maximum(-before, 0), maximum(-after, 0)) for before, after in widths]
+        x = sd.slice(x, [a for a, _ in cuts], [size - a - b for size, (a, b) in zip(node.shape, cuts, strict=True)])
+        widths = [(maximum(before, 0), maximum(after, 0)) for before, after in widths]
+    if mode == "constant":
+        value = node.input(2) if node.has(2) and node.input(2).getShape() != (0,) else node.get("value", 0)
+        return sd.nn.pad(x, widths, "CONSTANT", value)
+    if mode == "reflect":
+        return sd.nn.pad(x, widths, "REFLECT")
+    wraps = node.choice("mode", {"edge": False, "wrap": True})
+    return node.whole(lambda: _continued(x, widths, wraps))
+
+
+def _continued(x: SDVariable, widths: list[Any], wraps: bool) -> SDVariable:
+    """`x` with margins that repeat its edges, or all of it."""
+    sd = x.graph.owner
+    for axis, ((before, after), size) in enumerate(zip(widths, x.getShape(), strict=True)):
+        if (before, after) != (0, 0):
+            places = positions(x.graph, (before + size + after,), [0]) - before
+            x = sd.gather(x, places % size if wraps else sd.clipByValue(places, 0, size - 1), axis)
+    return x
+
+
+@maps("Range")
+def _range(node: Node) -> SDVariable:
+    dtype, sd = node.x.dataType(), node.sd
+    if dtype.is_float and any(node.known(each) is None for each in node.inputs):
+        # PyTorch counts up to a size in floats.
+        sources = [
+            each.creator.arg() if each.creator and each.creator.opName() == "cast" else each for each in node.inputs
+        ]
+        values = [node.known(each) for each in sources]
+        items = [each.item() for each in values if each is not None]
+        if len(items) == 3 and all(isinstance(each, Size) or float(each).is_integer() for each in items):
+            return sd.range(*(each if isinstance(each, Size) else int(each) for each in items), dtype)  # type: ignore[call-overload,no-any-return]
+    start, stop, step = (sizes[0] if isinstance(sizes, tuple) else sizes for sizes in map(node.sizes, range(3)))
+    return sd.range(start, stop, step, dtype)
+
+
+@maps("EyeLike", whole=True)
+def _eye(node: Node) -> SDVariable:
+    rows, columns = (positions(node.graph, node.shape, [axis]) for axis in (0, 1))
+    dtype = dtype_of(node["dtype"]) if node.get("dtype") else node.x.dataType()
+    return node.sd.castTo((columns - rows).eq(node["k"]), dtype)
+
+
+@maps("Trilu", whole=True)
+def _triangle(node: Node) -> SDVariable:
+    rows, columns = (positions(node.graph, node.shape[-2:], [axis]) for axis in (0, 1))
+    diagonal = reshape(node.input(1), ()) if node.has(1) else 0
+    kept = columns - rows >= diagonal if node["upper"] else columns - rows <= diagonal
+    return node.sd.where(kept, node.x, node.sd.zerosLike(node.x))
+
+
+@maps("DepthToSpace", whole=True)
+def _depth_to_space(node: Node) -> SDVariable:
+    (batch, channels, height, width), side = node.shape, node["blocksize"]
+    depth, blocks_first = channels // side**2, node.get("mode", "DCR") == "DCR"
+    split = reshape(node.x, (batch, *((side, side, depth) if blocks_first else (depth, side, side)), height, width))
+    moved = transpose(split, (0, 3, 4, 1, 5, 2) if blocks_first else (0, 1, 4, 2, 5, 3))
+    return reshape(moved, (batch, depth, height * side, width * side))
+
+
+@maps("SpaceToDepth", whole=True)
+def _space_to_depth(node: Node) -> SDVariable:
+    (batch, channels, height, width), side = node.shape, node["blocksize"]
+    rows, columns = height // side, width // side
+    split = reshape(
+        assume(node.x, (batch, channels, rows * side, columns * side)), (batch, channels, rows, side, columns, side)
+    )
+    moved = transpose(split, (0, 3, 5, 1, 2, 4) if node.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4))
+    return reshape(moved, (batch, channels * side**2, rows, columns))

@@ -1,0 +1,192 @@
+"""From ONNX's protobuf messages to a `SourceGraph`, with the defaults of each op's version filled in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, defs, helper
+
+from samediff.core.errors import FormatError, UnsupportedError
+from samediff.formats.importing.source import SourceGraph, SourceInput, SourceNode, Stored
+from samediff.formats.importing.walk import DEEPEST, MOST_NODES
+from samediff.formats.onnx.tensors import SUB_BYTE, array_of, dense_array_of, dtype_of, type_name
+
+OLDEST, NEWEST = 7, 29  # the opsets whose definitions the mappings follow
+_NO_NAMES = ("", "?", "None", "-1")  # what exporters call every unknown size, equal or not
+
+
+class Definition(NamedTuple):
+    """One version of one of ONNX's ops."""
+
+    schema: defs.OpSchema
+    defaults: dict[str, AttributeProto]
+    types: dict[str, int]
+    refusal: str
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _definition(kind: str, opset: int, domain: str) -> Definition | None:
+    if not defs.has(kind, opset, domain):
+        return None
+    schema: Any = defs.get_schema(kind, opset, domain)
+    refusal = ""
+    if not domain:
+        outdated = opset < OLDEST and defs.get_schema(kind, OLDEST).since_version != schema.since_version
+        refusal = f"of opset {opset}" if outdated or schema.since_version > NEWEST else ""
+    attributes = schema.attributes.items()
+    defaults = {name: default for name, each in attributes if (default := each.default_value).name}
+    return Definition(schema, defaults, {name: int(each.type) for name, each in attributes}, refusal)
+
+
+def _opsets(imports: Iterable[Any]) -> dict[str, int]:
+    return {"" if each.domain == "ai.onnx" else each.domain: min(max(each.version, 0), 2**31 - 1) for each in imports}
+
+
+def _nodes_within(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    waiting = list(nodes)
+    while waiting:
+        node = waiting.pop()
+        waiting += [inner for attribute in node.attribute if attribute.HasField("g") for inner in attribute.g.node]
+        yield node
+
+
+class Reader:
+    """Reads the graphs of one model. `file` is where it came from, if that is known."""
+
+    def __init__(self, functions: Iterable[FunctionProto] = (), file: Path | None = None) -> None:
+        self._functions = {(each.domain, each.name, each.overload): each for each in functions}
+        self._file = file
+        self._sizes: dict[tuple[str, str, str], int] = {}
+
+    def model(self, model: ModelProto) -> tuple[SourceGraph, list[SourceInput]]:
+        """The main graph and its inputs. An input that has an initializer is a constant."""
+        opsets = _opsets(model.opset_import)
+        if not model.HasField("graph") or not opsets:
+            raise FormatError("it is not an ONNX model: it has no graph, or names no opset")
+        if opsets.get("", 0) > defs.onnx_opset_version():
+            raise UnsupportedError(
+                f"it uses opset {opsets['']}, and the installed onnx package ends at {defs.onnx_opset_version()}"
+            )
+        self._expanded_size(model.graph.node, 0)
+        graph = self.graph(model.graph, opsets, {})
+        for output in model.graph.output:
+            if output.type.tensor_type.elem_type:
+                _declared(output)
+        return graph, [_declared(each) for each in model.graph.input if each.name not in graph.stored]
+
+    def _expanded_size(self, nodes: Iterable[NodeProto], depth: int) -> int:
+        if depth > DEEPEST:
+            raise FormatError(f"a function calls itself, or functions are nested more than {DEEPEST} deep")
+        size = 0
+        for node in _nodes_within(nodes) if self._functions else ():
+            key = node.domain, node.op_type, node.overload
+            if key in self._functions and key not in self._sizes:
+                self._sizes[key] = self._expanded_size(self._functions[key].node, depth + 1)
+            size += 1 + self._sizes.get(key, 0)
+        if size > MOST_NODES:
+            raise FormatError(f"its functions expand to more than {MOST_NODES} nodes")
+        return size
+
+    def graph(self, graph: GraphProto, opsets: Mapping[str, int], given: Mapping[str, Any]) -> SourceGraph:
+        """A graph. `given` are the attributes of the function that it is in."""
+        stored = {each.name: Stored(array_of(each, self._file)) for each in graph.initializer}
+        stored |= {each.values.name: Stored(dense_array_of(each, self._file)) for each in graph.sparse_initializer}
+        nodes = [self._node(each, opsets, given) for each in graph.node]
+        _note_sub_byte(graph, nodes)
+        parameters = [each.name for each in graph.input if each.name not in stored]
+        return SourceGraph(parameters, stored, nodes, [each.name for each in graph.output], graph)
+
+    def function(
+        self, function: FunctionProto, opsets: Mapping[str, int], attributes: Mapping[str, Any]
+    ) -> SourceGraph:
+        """The body of a function, for a call that has these attributes."""
+        opsets = {**opsets, **_opsets(function.opset_import)}
+        given = {each.name: self._value(each, opsets, {}) for each in function.attribute_proto} | dict(attributes)
+        nodes = [self._node(each, opsets, given) for each in function.node]
+        return SourceGraph(list(function.input), {}, nodes, list(function.output), function)
+
+    def _node(self, proto: NodeProto, opsets: Mapping[str, int], given: Mapping[str, Any]) -> SourceNode:
+        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        kind, opset = f"{domain}.{proto.op_type}" if domain else proto.op_type, opsets.get(domain, 1)
+        node = SourceNode(kind, proto.name, list(proto.input), list(proto.output), original=proto)
+        function = self._functions.get((proto.domain, proto.op_type, proto.overload))
+        definition = None if function else _definition(proto.op_type, opset, domain)
+        try:
+            for attribute in proto.attribute:
+                if not attribute.ref_attr_name:
+                    node.attributes[attribute.name] = self._value(attribute, opsets, given)
+                elif attribute.ref_attr_name in given:
+                    node.attributes[attribute.name] = given[attribute.ref_attr_name]
+        except FormatError as error:
+            raise error.within(node.describe()) from None
+        if function:
+            node.function = self.function(function, opsets, node.attributes)
+        elif definition:
+            node.version, node.refusal = (
+                definition.schema.since_version,
+                definition.refusal or _misfit(node, definition),
+            )
+            for name in definition.defaults.keys() - node.attributes.keys():
+                node.attributes[name] = self._value(definition.defaults[name], opsets, {})
+        elif not domain and defs.has(kind):
+            node.refusal = f"of opset {opset}"
+        return node
+
+    def _value(self, attribute: AttributeProto, opsets: Mapping[str, int], given: Mapping[str, Any]) -> Any:
+        match attribute.type:
+            case AttributeProto.GRAPH:
+                return self.graph(attribute.g, opsets, given)
+            case AttributeProto.TENSOR:
+                if type_name(attribute.t.data_type) in SUB_BYTE:
+                    dtype_of(attribute.t.data_type)
+                return Stored(array_of(attribute.t, self._file))
+            case AttributeProto.SPARSE_TENSOR:
+                return Stored(dense_array_of(attribute.sparse_tensor, self._file))
+            case AttributeProto.STRING:
+                return attribute.s.decode(errors="surrogateescape")
+            case AttributeProto.STRINGS:
+                return [each.decode(errors="surrogateescape") for each in attribute.strings]
+            case AttributeProto.UNDEFINED:
+                raise FormatError(f"the attribute {attribute.name!r} has no type")
+        return helper.get_attribute_value(attribute)
+
+
+def _misfit(node: SourceNode, definition: Definition) -> str:
+    """What a node has that its op's definition lacks, and that a mapping would therefore overlook."""
+    for attribute in node.original.attribute:
+        if attribute.name not in definition.types and not attribute.name.startswith("_"):
+            return f"with the attribute {attribute.name}"
+        if definition.types.get(attribute.name, attribute.type) != attribute.type and not attribute.ref_attr_name:
+            return f"with an attribute {attribute.name} of the wrong type"
+    return f"with {len(node.inputs)} inputs" if any(node.inputs[definition.schema.max_input :]) else ""
+
+
+def _note_sub_byte(graph: GraphProto, nodes: Sequence[SourceNode]) -> None:
+    """Tensors of fewer than 8 bits are held as bytes, which only quantising and dequantising take as meant."""
+    codes = {each.name: each.data_type for each in graph.initializer if type_name(each.data_type) in SUB_BYTE}
+    for node in SourceGraph((), {}, nodes, ()).all_nodes() if codes else ():
+        for name in codes.keys() & node.inputs:
+            if node.kind == "QuantizeLinear":
+                node.attributes["output_dtype"] = codes[name]
+            elif node.kind not in ("DequantizeLinear", "Cast"):
+                node.refusal = f"on {type_name(codes[name])}"
+
+
+def _declared(value: ValueInfoProto) -> SourceInput:
+    kind, tensor = value.type.WhichOneof("value"), value.type.tensor_type
+    try:
+        if kind != "tensor_type":
+            raise UnsupportedError(f"it must be a tensor, not of {kind or 'no type'}")
+        dtype = dtype_of(tensor.elem_type)
+    except UnsupportedError as error:
+        raise error.within(repr(value.name)) from None
+    shape = [
+        each.dim_value
+        if each.HasField("dim_value") and each.dim_value >= 0
+        else (None if each.dim_param in _NO_NAMES else each.dim_param)
+        for each in tensor.shape.dim
+    ]
+    return SourceInput(value.name, dtype, shape if tensor.HasField("shape") else None)

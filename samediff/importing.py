@@ -1,0 +1,34 @@
+"""The part of `SameDiff` that opens other formats. Each method imports what it needs, when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, cast
+
+from samediff.ops.namespace import Namespace
+from samediff.training.extras import imported
+
+
+class Importing(Namespace):
+    """Models from elsewhere become ordinary graphs, which run, differentiate, train, draw and save."""
+
+    @classmethod
+    def importOnnx(
+        cls,
+        pathOrModel: Any,
+        constants: Mapping[str, Any] | None = None,
+        *,
+        shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+        backend: str | None = None,
+    ) -> Self:
+        """The graph of an ONNX model: a path, an `onnx.ModelProto`, bytes or a binary stream.
+
+        Names are kept, and weights are constants. `constants` fixes named inputs to arrays, and `shapes` gives
+        inputs other sizes than the file declares: numbers, names or None.
+        """
+        imported("onnx", "onnx")
+        from samediff.formats.onnx.importing import import_model
+
+        sd = cast(Any, cls).create(backend)
+        import_model(sd, pathOrModel, constants, shapes)
+        return cast(Self, sd)

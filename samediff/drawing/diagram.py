@@ -75,6 +75,7 @@ class Node:
     tooltip: list[str]
     shape: str = ""
     name: str = ""  # of its op
+    value: str = ""  # of a constant that is a scalar
     source: str = ""
     reverse: bool = False  # whether it is part of the reverse pass
     origin: Node | None = None  # for a node of the reverse pass, the node that it stems from and stays beside

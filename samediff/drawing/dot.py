@@ -127,7 +127,7 @@ def _telling(values: list[Edge]) -> set[Edge]:
         edge
         for edge in reversed(values)
         if edge.lines and edge.tail.ops
-        if incoming.get(edge.tail) != set(edge.lines) or edge.tail.role is not Role.OP or edge.head.role is Role.FOLDED
+        if incoming.get(edge.tail) != set(edge.lines) or edge.tail.role in (Role.CONTROL, Role.OMITTED)
     ]
     return set({(edge.tail, *edge.lines): edge for edge in news}.values())
 

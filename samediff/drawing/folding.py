@@ -111,7 +111,9 @@ def _beyond_reading(nodes: list[Node], closed: set[Box]) -> set[Box]:
             alike.append(heapq.heappop(waiting))
         growth = sum(_width(inner, level) - _width(inner, level - 1) for _, level, _, _, inner in alike)
         # A picture of little more than one box says nothing, so the first to open may be larger.
-        if size + growth <= (_READABLE if size > _STRETCHES / 2 else _LARGE + _STRETCHES):
+        fits = size + growth <= (_READABLE if size > _STRETCHES / 2 else _LARGE + _STRETCHES)
+        # Once a box has had to stay folded, smaller ones open only to show the boxes in them.
+        if fits and (not shut or any(len(node.scope) > level for _, level, _, _, inner in alike for node in inner)):
             size += growth
             for _, level, _, _, inner in alike:
                 offer(inner, level)

@@ -11,11 +11,12 @@ from samediff.drawing.bodies import open_bodies
 from samediff.drawing.diagram import Diagram, Link
 from samediff.drawing.folding import fold
 from samediff.drawing.gradients import with_gradients
+from samediff.drawing.letters import abbreviate
 from samediff.drawing.neighbourhood import around_node, around_scope
 from samediff.drawing.reading import Reader
 from samediff.drawing.scopes import parts_of, settle
 from samediff.drawing.view import Heat, View
-from samediff.drawing.weights import stack_weights
+from samediff.drawing.weights import spread_numbers, stack_weights
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -36,6 +37,7 @@ def diagram_of(sd: SameDiff, view: View) -> Diagram:
         centre = shown.getVariable(around) if around is not None else None
         if centre is None:
             open_bodies(reader, shown.ops())
+        sizes = [str(size) for each in shown.placeHolders() for size in each.getShape()]
         settle(diagram)
         if centre is not None:
             around_node(diagram, reader.nodes[centre], view.radius)
@@ -49,6 +51,8 @@ def diagram_of(sd: SameDiff, view: View) -> Diagram:
             depth = depth and depth + len(scope)
     if view.fold:
         diagram.edges = [edge for edge in diagram.edges if edge.link is not Link.SAVED]
+        spread_numbers(diagram)
+        abbreviate(diagram, sizes)
     fold(diagram, depth, view.fold)
     if view.fold:
         stack_weights(diagram)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from typing import TYPE_CHECKING
 
 from samediff.core.function import DifferentialFunction
-from samediff.core.shapes import shape_text
 from samediff.drawing.diagram import STORED, Diagram, Edge, Link, Node, Role, Scope
 from samediff.drawing.gradients import gradient_owners
 from samediff.drawing.scopes import Scopes, op_scope, parts_of
@@ -17,6 +17,10 @@ from samediff.drawing.view import Heat
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
+
+# The automatic names of values: this library's, and those of PyTorch's two exporters.
+_UNNAMED = re.compile(r"(^|/)(sd_var(_\d+)?|Constant(_\d+)?_output_0|val_\d+)$")
+_LONG_FORMULA = re.compile(r"(?://.*?){2}|(?:[-+*].*?){4}")  # such as a height after two strided layers
 
 
 class Reader:
@@ -87,7 +91,9 @@ class Reader:
         if variable.cell and variable.getShape() and variable.dataType().is_float:
             node.weights = math.prod(variable.cell.array.shape)
         if variable.isConstant() and variable.cell and not variable.getShape():
-            node.lines.append(f"= {variable.cell.array[()]!s}")
+            value = str(variable.cell.array[()])
+            node.lines = [value] if _UNNAMED.search(variable.label) else [variable.label, f"= {value}"]
+            node.value = value
 
     def _result(self, result: SDVariable, maker: Node) -> None:
         owner, several = self._owners.get(result), result.creator and len(result.creator.results) > 1
@@ -132,7 +138,8 @@ def _variable_node(variable: SDVariable, role: Role) -> Node:
 def _is_named(result: SDVariable) -> bool:
     """Whether its name says more than its op's. Exporters name results like "MatMul_output_0"."""
     stem = result.creator.own_name if result.creator else ""
-    return result.label != stem and not result.label.startswith((f"{stem}:", f"{stem}_output_"))
+    automatic = stem in (result.label, f"node_{result.label}") or _UNNAMED.search(result.label)
+    return not automatic and not result.label.startswith((f"{stem}:", f"{stem}_output_"))
 
 
 def _renames(op: DifferentialFunction) -> bool:
@@ -148,8 +155,9 @@ def _passes_on(op: DifferentialFunction) -> bool:
 
 
 def shape_of(variable: SDVariable) -> str:
-    """The shape as text, which is empty for a scalar."""
-    return shape_text(variable.getShape()) if variable.getShape() else ""
+    """The shape as text, which is empty for a scalar. A size with a long formula is left to the tooltip."""
+    sizes = ["…" if _LONG_FORMULA.search(size) else size for size in map(str, variable.getShape())]
+    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})" if sizes else ""
 
 
 def described(variable: SDVariable) -> str:

@@ -63,7 +63,7 @@ def _stem(part: Box | Node) -> str:
 
 def _look(node: Node) -> Hashable:
     """What a picture shows of a node, but for its names."""
-    return node.role, node.shape, *(node.lines[:1] if node.ops else node.lines[1:])
+    return node.role, node.shape, node.lines[0] if node.ops else node.value
 
 
 def merge_repeats(diagram: Diagram) -> bool:

@@ -20,10 +20,14 @@ def parts_of(scope: str) -> list[str]:
 
 
 def op_scope(op: DifferentialFunction) -> str:
-    """The scope of an op. An imported op has it in its name, such as "/encoder/layer.0/MatMul"."""
+    """The scope of an op. An imported op may have it in its name, such as "/encoder/layer.0/MatMul"."""
     while op.forward:
         op = op.forward
-    return "/".join(parts_of(op.scope if op.own_name == op.opName() else scope_of(op.own_name) or op.scope))
+    if op.scope:
+        return op.scope
+    # Where one node of a file becomes several ops, the others are named after the one that has the node's name.
+    main = op.sameDiff.graph.ops.get(scope_of(op.own_name), op)
+    return main.scope or scope_of(main.own_name)
 
 
 def scope_in_body(op: DifferentialFunction) -> list[str]:

@@ -87,7 +87,7 @@ def label(*entries: Sequence[str], dark: bool = False) -> str:
     """For each entry a title, then details in smaller type."""
     rows = []
     for title, *details in (map(markup, entry) for entry in entries):
-        cut = title.find("_", len(title) // 2 - 3, -1) + 1 if len(title) > _WIDEST_TITLE else 0
+        cut = title.find("_", len(title) // 2 - 3, -1) + 1 if len(title) > _WIDEST_TITLE and title.isidentifier() else 0
         rows += [title[:cut], title[cut:]] if cut else [title]
         rows += [f'<font point-size="9" color="{"#222222" if dark else GREY}">{detail}</font>' for detail in details]
     lip = '<tr><td height="6"></td></tr>' if len(entries) > 1 else ""  # a taller cylinder has a deeper lid

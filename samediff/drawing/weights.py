@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from samediff.drawing.diagram import STORED, Diagram, Edge, Link, Node, Role
 
@@ -22,6 +23,19 @@ def own_weights(diagram: Diagram) -> dict[Node, list[Edge]]:
         elif edge.head.role is Role.GRADIENT and not readers[edge.head]:
             found.setdefault(edge.tail, []).append(edge)
     return found
+
+
+def spread_numbers(diagram: Diagram) -> None:
+    """Write a nameless number beside each op that reads it, which spares the edges from afar."""
+    copies: dict[Node, list[Node]] = {}
+    for edge in diagram.edges:
+        if edge.tail.lines == [edge.tail.value] and not edge.tail.pinned:
+            number, edge.tail = (
+                edge.tail,
+                replace(edge.tail, scope=edge.head.scope, tooltip=list(edge.tail.tooltip), stacked=[]),
+            )
+            copies.setdefault(number, []).append(edge.tail)
+    diagram.nodes = [copy for node in diagram.nodes for copy in copies.get(node, [node])]
 
 
 def stack_weights(diagram: Diagram) -> None:

@@ -163,6 +163,22 @@ def test_imported_names_give_scopes(graph):
     assert inside(picture.node("onnx::MatMul_7"), picture.clusters()["encoder/layer.0"])
 
 
+def test_long_names_of_sizes_become_letters_and_long_formulas_are_left_out(graph):
+    x = graph.placeHolder("x", DataType.FLOAT, "batch", "sequence_length", "S")
+    x[:, ::2][:, ::2].rename("y")
+    picture = Picture(graph.toSvg())
+    assert [texts(picture.node(name))[1] for name in "xy"] == ["(batch, E, S)", "(batch, …, S)"]
+    assert picture.caption()[-1] == "E = sequence_length"
+    assert "sequence_length" in tooltip(picture.node("y"))
+
+
+def test_a_nameless_number_stands_beside_each_reader(graph):
+    x, half = graph.placeHolder("x", DataType.DOUBLE, 4), graph.constant(0.5)
+    graph.math.exp(x * half) + half
+    assert Picture(graph.toSvg()).titles("constant") == ["0.5", "0.5"]
+    assert Picture(graph.toSvg(fold=False)).titles("constant") == ["0.5"]
+
+
 def test_heat_sums_over_folded_scopes_and_repeats(graph):
     stack(graph, [4, 4, 4, 5])
     heat = Heat(dict.fromkeys(graph.ops(), 1.0), spell="{:g} ms".format)

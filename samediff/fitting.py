@@ -74,6 +74,9 @@ class Fitting(Building):
         """Those that `trainer` made, by name."""
         return dict(self._trainers)
 
+    def _every_trainer(self) -> list[Trainer]:
+        return [each for each in (self._trainer, *self._trainers.values()) if each]
+
     def setListeners(self, *listeners: Any) -> None:
         """Have these listeners, and no others, in every `fit` and `evaluate`. They are neither saved nor copied."""
         checked = listeners_in(list(flattened(listeners)))
@@ -174,7 +177,7 @@ class Fitting(Building):
                 for v in named or [each for each in self._weights() if each in self._schemes]
             }
             self.setWeights(drawn, strict=False)
-            for trainer in filter(None, (self._trainer, *self._trainers.values())):
+            for trainer in self._every_trainer():
                 trainer.clear(named or None)
 
     def _training_state(self, updater_state: bool = True) -> tuple[dict[str, Any], dict[str, Array]]:

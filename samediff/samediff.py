@@ -10,6 +10,7 @@ from typing import Any, Self
 from samediff.autodiff.derivatives import Derivatives
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
+from samediff.editing import Editing
 from samediff.evaluating import Evaluating
 from samediff.importing import Importing
 from samediff.inspecting import Inspecting
@@ -31,7 +32,7 @@ from samediff.showing import Showing
 from samediff.variable import SDVariable
 
 
-class SameDiff(Inspecting, Evaluating, Saving, Importing, Showing, Derivatives, SDBaseOps, SDControl):
+class SameDiff(Editing, Inspecting, Evaluating, Saving, Importing, Showing, Derivatives, SDBaseOps, SDControl):
     """A graph of variables and ops that can be run, differentiated and drawn."""
 
     def __init__(self, backend: str | None = None, seed: int | None = None) -> None:

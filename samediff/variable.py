@@ -91,6 +91,16 @@ class SDVariable(Variable):
                 self.graph.edited()
         return self
 
+    def convertToConstant(self) -> Self:
+        """Stop training the variable. Returns it."""
+        self.graph.owner.convertToConstant(self)
+        return self
+
+    def convertToVariable(self) -> Self:
+        """Make the variable trainable. Returns it."""
+        self.graph.owner.convertToVariable(self)
+        return self
+
     def markAsLoss(self) -> Self:
         """Add the variable to the graph's losses. Returns the variable."""
         self.graph.owner.addLossVariable(self)

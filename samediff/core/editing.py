@@ -1,13 +1,12 @@
-"""Changing what a graph already holds: removing variables, altering ops, copying."""
+"""Removing variables from a graph, and copying one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from samediff.core.body import ops_behind
-from samediff.core.errors import GraphError, SameDiffError
+from samediff.core.errors import GraphError
 
 if TYPE_CHECKING:
     from samediff.core.function import DifferentialFunction
@@ -31,53 +30,6 @@ def remove(graph: Graph, variables: Iterable[SDVariable]) -> None:
         graph.marked_losses = [loss for loss in graph.marked_losses if loss not in doomed]
         graph.state_updates = {old: new for old, new in graph.state_updates.items() if new not in doomed}
         graph.edited()
-
-
-@contextmanager
-def altering(op: DifferentialFunction) -> Iterator[None]:
-    """Let the block change `op`, then infer anew all that follows from it. On failure nothing has changed."""
-    if not op.results:
-        yield
-        return
-    graph = op.results[0].graph
-    with graph.lock:
-        graph.find_all(op.results)
-        states = [(op, dict(vars(op)))]
-        descriptors: dict[SDVariable, object] = {}
-        try:
-            yield
-            if op in ops_behind(op.arguments):
-                raise GraphError(f"{op.own_name!r} cannot read a value that depends on its own result")
-            for later in ops_behind(graph.variables):
-                if later.forward is op:
-                    raise GraphError(
-                        f"{op.own_name!r} cannot change while the graph holds its gradient from sd.gradients; "
-                        f"first call sd.remove({later.results[0].label!r})"
-                    )
-                if later is op or any(argument in descriptors for argument in later.arguments):
-                    states.append((later, dict(vars(later))))
-                    _infer_again(later, descriptors)
-        except BaseException:
-            for changed, state in reversed(states):
-                changed.__dict__ = state
-            for variable, descriptor in descriptors.items():
-                vars(variable)["descriptor"] = descriptor
-            raise
-        graph.edited()
-
-
-def _infer_again(op: DifferentialFunction, former: dict[SDVariable, object]) -> None:
-    """Update the results of `op`, noting in `former` the descriptors that this replaces."""
-    op.reset()
-    try:
-        inferred = op.infer()
-        if len(inferred) != len(op.results):
-            raise GraphError("the number of its results would change")
-    except SameDiffError as error:
-        raise error.within(op.describe()) from None
-    for result, descriptor in zip(op.results, inferred, strict=True):
-        if descriptor != result.descriptor:
-            former[result], result.descriptor = result.descriptor, descriptor
 
 
 def copy_into(source: Graph, target: Graph) -> dict[SDVariable, SDVariable]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from samediff.core.dtypes import Array, DataType
-from samediff.core.editing import altering
 from samediff.core.enums import OpType
 from samediff.core.errors import (
     ArgumentError,
@@ -175,7 +175,7 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
         """Read `variable` in place of one input."""
         arguments = self.args()
         arguments[index] = self.arg(index).graph.find(variable)
-        with altering(self):
+        with self._altering():
             self.arguments = arguments
 
     def outputVariables(self, baseName: str | None = None) -> list[SDVariable]:
@@ -242,8 +242,12 @@ class DifferentialFunction(metaclass=_AddedWhenBuilt):
         known = self.propertiesForFunction()
         for name in properties.keys() - known.keys():
             raise UnknownNameError.among(f"property of {self.opName()}", name, known)
-        with altering(self):
+        with self._altering():
             self._store_properties(properties)
+
+    def _altering(self) -> AbstractContextManager[None]:
+        """Let the block change the op, then fit all that follows from it. On failure nothing has changed."""
+        return self.sameDiff._altering(self) if self.results else nullcontext()
 
     def _store_properties(self, properties: Mapping[str, Any]) -> None:
         vars(self).update(properties)

@@ -248,7 +248,7 @@ class EarlyStoppingListener(Listener):
 
     def restoreBest(self, sd: SameDiff) -> None:
         """Store the best weights, as a `fit` that finishes does. One that raises leaves those of its last step."""
-        sd.setWeights(self._best.weights, strict=False)
+        sd.setWeights(self._best.by_name(), strict=False)
 
     def _begin(self, trainer: Trainer, number: int, data: str) -> bool:
         """Take up what an unfinished `fit` found on the same data. Returns whether patience has run out already."""
@@ -273,7 +273,8 @@ class EarlyStoppingListener(Listener):
         score, best = float(self.metric(at.history) if self.metric else curve.lastMeanLoss()), self._best
         if self._sign * score < (math.inf if best.score is None else self._sign * best.score - self.minDelta):
             problem = at.trainer.problem()
-            weights = sd.getWeights(*problem.weights, *problem.statistics) if self.restoreBestWeights else {}
+            kept = [*problem.weights, *problem.statistics] if self.restoreBestWeights else []
+            weights = {variable: sd.getWeights(variable)[variable.label] for variable in kept}
             best = Best(best.subject, score, at.epoch(), 0, weights)
         else:
             best = best._replace(waited=best.waited + 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,11 @@ class Best(NamedTuple):
     score: float | None
     epoch: int | None
     waited: int
-    weights: dict[str, Array]
+    weights: dict[Any, Array]  # by variable, so that they survive renaming; in a file, by name
+
+    def by_name(self) -> dict[str, Array]:
+        """The weights that are still in the graph, under the names that they now have."""
+        return {variable.label: array for variable, array in self.weights.items() if not variable.removed}
 
 
 class Counters:

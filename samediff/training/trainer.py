@@ -17,7 +17,7 @@ from samediff.core.graph import Graph
 from samediff.core.memory import stored_copy
 from samediff.core.variable import Cell, Variable
 from samediff.runtime.plan import Plan
-from samediff.training.config import TrainingConfig, Watched
+from samediff.training.config import MAPPINGS, TrainingConfig, Watched
 from samediff.training.data import Mappings, as_feed
 from samediff.training.loop import fit
 from samediff.training.plain import from_plain, to_plain
@@ -48,6 +48,7 @@ class Trainer:
         self.unvalidated: int | None = None  # the epoch whose validation is to follow
         self.bests: dict[int, Best] = {}  # for each listener that stops early, by its place among those
         self._named: dict[str, SDVariable] = {}  # what each name meant when first seen, so that it survives renaming
+        self._retired: list[str] = []  # the names of weights that an edit has frozen or cut away
         self._losses, self._variables = (None if x is None else self._names(x) for x in (losses, variables))
         self._start_caches()
         self._note_names()
@@ -96,7 +97,7 @@ class Trainer:
         shape, dtype = tuple(map(int, weight.getShape())), update_type(weight).numpy
         cell = self.states.get((weight, name))
         if cell is None or cell.array.dtype != dtype:
-            cell = self.states[weight, name] = Cell(stored_copy(np.full(shape, start, dtype)))
+            cell = self.states[weight, name] = Cell(stored_copy(np.full(shape, cell.array if cell else start, dtype)))
         return cell
 
     def problem(self) -> Problem:
@@ -131,11 +132,14 @@ class Trainer:
             read = {argument for op in ops for argument in op.arguments}
             chosen = [v for v in graph.owner.trainableVariables() if v in read]
         else:
-            chosen = require_floats(list(map(self.find, self._variables)))
+            chosen = require_floats(self._active(self._variables))
         weights = {v: 0 for v in chosen if v not in graph.state_updates}
         if not weights:
-            raise GraphError("there is nothing to train: the loss reads no float VARIABLE; make one with sd.var")
-        grouped = [(self.find(name), n) for n, group in enumerate(self.config.groups, 1) for name in group.variables]
+            raise GraphError(
+                "there is nothing to train: the loss reads no float VARIABLE; "
+                "make one with sd.var or sd.convertToVariables"
+            )
+        grouped = [(v, n) for n, group in enumerate(self.config.groups, 1) for v in self._active(group.variables)]
         for variable in (*weights, *dict(grouped)):
             if variable.kind is not VariableType.VARIABLE:
                 raise GraphError(f"{variable.label!r} is not a VARIABLE, so it cannot be trained")
@@ -145,6 +149,32 @@ class Trainer:
             if seen.setdefault(variable, number) != number:
                 raise GraphError(f"{variable.label!r} is in two groups")
         return Problem(tuple(losses), {weight: seen.get(weight, 0) for weight in weights}, statistics)
+
+    def _active(self, names: Iterable[str]) -> list[SDVariable]:
+        """The named variables, less those that are retired and have not become trainable again."""
+        retired = set(self._retired)
+        trainable = set(self.graph.owner.trainableVariables()) if retired else set()
+        return [self.find(name) for name in names if name not in retired or self._named.get(name) in trainable]
+
+    def retire(self, variables: Iterable[SDVariable]) -> None:
+        """Drop the state of variables that can no longer be trained, and pass over them wherever they are named."""
+        gone = set(variables)
+        self._note_names()
+        self._retired = [*dict.fromkeys(self._retired + [name for name, v in self._named.items() if v in gone])]
+        self.states = {key: cell for key, cell in self.states.items() if key[0] not in gone}
+
+    def unmap(self, variables: Sequence[SDVariable]) -> None:
+        """Take out of the config's mappings the placeholders that are now stored."""
+        self._note_names()
+        for field, names in zip(MAPPINGS, self.config.mappings(), strict=True) if variables else ():
+            setattr(self.config, field, [name for name in names if self._named.get(name) not in variables])
+
+    def replace(self, old: SDVariable, new: SDVariable) -> None:
+        """Let `new` stand for `old` as a loss, an output to evaluate, or a placeholder to feed."""
+        self._note_names()
+        if (old.creator and new.creator) or (old.isPlaceHolder() and new.isPlaceHolder()):
+            self._named = {name: new if variable is old else variable for name, variable in self._named.items()}
+        self.bests = {}
 
     def prepared(self, key: Hashable, make: Callable[[Problem], Any]) -> Any:
         """What `make` gives, kept for as long as the graph and the config mean the same."""
@@ -240,6 +270,7 @@ class Trainer:
             "losses": self._losses,
             "variables": self._variables,
             "names": {name: variable.label for name, variable in self._named.items() if not variable.removed},
+            **({"retired": self._retired} if self._retired else {}),
             **self.saved_state(arrays, updater_state),
         }
 
@@ -250,7 +281,7 @@ class Trainer:
             "counters": self.counters.values(),
             "place": to_plain(self.place, arrays),
             "unvalidated": self.unvalidated,
-            "bests": to_plain(self.bests, arrays),
+            "bests": to_plain({n: best._replace(weights=best.by_name()) for n, best in self.bests.items()}, arrays),
             "states": to_plain(states if updater_state else (), arrays),
         }
 
@@ -260,6 +291,7 @@ class Trainer:
         trainer = cls(graph, from_plain(data["config"], arrays), None, None)
         trainer._losses, trainer._variables = data["losses"], data["variables"]
         trainer._named = {name: graph.find(label) for name, label in data["names"].items()}
+        trainer._retired = list(data.get("retired", ()))
         trainer.restore(data if updater_state else {**data, "states": []}, arrays)
         return trainer
 
@@ -271,7 +303,8 @@ class Trainer:
             epoch, cut, start = data["place"]
             self.place = Place(epoch, Cut(*cut), start)
         self.unvalidated = data["unvalidated"]
-        self.bests = {number: Best(*best) for number, best in from_plain(data["bests"], arrays).items()}
+        for number, (*found, weights) in from_plain(data["bests"], arrays).items():
+            self.bests[number] = Best._make([*found, {self.graph.find(name): x for name, x in weights.items()}])
         for label, name, array in from_plain(data["states"], arrays):
             weight = self.graph.find(label)
             if array.shape != weight.getShape():

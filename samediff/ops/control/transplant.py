@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.body import Body
@@ -11,12 +11,30 @@ from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, substitute_shape
 from samediff.core.sizes import Atom, Dim, Size, as_atom, substitute
 from samediff.ops.control.bodies import share_captures
-from samediff.ops.primitives.base import Apply
+from samediff.ops.primitives.base import Apply, Primitive
 from samediff.ops.primitives.sources import Measure, RandomKey
 from samediff.ops.random import fresh_key
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
+
+
+def resize_settings(op: DifferentialFunction, sizes: Mapping[Atom, Dim]) -> None:
+    """Replace unknown sizes wherever the settings of `op` hold them."""
+
+    def resized(value: Any) -> Any:
+        if isinstance(value, Size):
+            return substitute(value, sizes)
+        if isinstance(value, Primitive):
+            return value.with_sizes(sizes)
+        if type(value) is dict:
+            return {name: resized(each) for name, each in value.items()}
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return type(value)(*map(resized, value))
+        return type(value)(map(resized, value)) if type(value) in (list, tuple) else value
+
+    if sizes:
+        vars(op).update(resized(vars(op)))
 
 
 class Transplant:
@@ -55,8 +73,8 @@ class Transplant:
     def _op(self, op: DifferentialFunction, arguments: list[SDVariable]) -> Sequence[SDVariable]:
         twin = op.detached(self.graph, arguments)
         bodies = {name: self.body(value) for name, value in vars(op).items() if isinstance(value, Body)}
-        sizes = {name: substitute(value, self.sizes) for name, value in vars(op).items() if isinstance(value, Size)}
-        vars(twin).update(bodies | sizes, arguments=arguments + share_captures(*bodies.values()), forward=None)
+        resize_settings(twin, self.sizes)
+        vars(twin).update(bodies, arguments=arguments + share_captures(*bodies.values()), forward=None)
         self.graph.add_op(twin)
         for new, old in zip(twin.results, op.results, strict=True) if self.graph.region else ():
             new.label = old.label  # for errors and profiles

@@ -1,0 +1,1 @@
+"""Changing a graph that is already built, and telling its weights from its other constants."""

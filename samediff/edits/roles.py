@@ -1,0 +1,134 @@
+"""Tells weights from the other constants of a model, by the primitives that read them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from samediff.core.body import ops_behind
+from samediff.core.dtypes import Array
+from samediff.core.function import DifferentialFunction
+from samediff.core.graph import Graph
+from samediff.edits.contents import bodies_of, bound, is_gradient
+from samediff.ops.composite import Composite
+from samediff.ops.primitives.base import Apply
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+Origins: TypeAlias = "frozenset[SDVariable | _Step]"
+
+_MOVES = {"reshape", "assume", "broadcast", "transpose", "slice", "concat", "cast"}
+# As (primitive, position). These read an exponent, or a batch norm's statistics, and no weight is read so.
+_NEVER = {("pow", 1), *((name, position) for name in ("batchnorm", "batchnorm_running") for position in (1, 2))}
+# These read what must stay positive, such as a variance or a sum with an epsilon.
+_POSITIVE = {("sqrt", 0), ("log", 0), ("div", 1)}
+# These read a mean or a bound, or pass on no gradient.
+_FIXED = {("sub", 1), *((name, position) for name in ("max", "min") for position in (0, 1))}
+_FIXED |= {(name, 0) for name in ("stop_gradient", "floor", "ceil", "rint")}
+# Masks that are added hold this or less where they hide.
+_HIDING = -1e4
+
+
+class _Step:
+    """One use of an op. Its inputs are given by what they are copies, parts or casts of."""
+
+    def __init__(self, name: str, inputs: Sequence[Origins]) -> None:
+        self.name, self.inputs = name, inputs
+
+
+class _Use(NamedTuple):
+    step: _Step
+    position: int
+
+    def role(self) -> tuple[str, int]:
+        return self.step.name, self.position
+
+
+class Roles:
+    """What reads each float of a graph, with composites and loops opened up."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._uses: dict[SDVariable | _Step, list[_Use]] = defaultdict(list)
+        self._run(ops_behind(graph.variables), {})
+
+    def _run(self, ops: Iterable[DifferentialFunction], values: dict[SDVariable, Origins]) -> None:
+        def origins(variable: SDVariable) -> Origins:
+            return values.get(variable, frozenset([variable])) if variable.dataType().is_float else frozenset()
+
+        for op in ops:
+            # A loss reads labels and the weights of classes, and a gradient only what its forward op read.
+            if op.is_loss or is_gradient(op) or not any(result.dataType().is_float for result in op.results):
+                continue
+            inputs, bodies = [*map(origins, op.arguments)], bodies_of(op)
+            if isinstance(op, Apply) and op.opName() in _MOVES:
+                values[op.results[0]] = frozenset().union(*inputs)
+            elif not bodies or op.opName() in ("batchnorm", "batchnorm_running", "prelu"):
+                step = _Step(op.opName(), inputs)
+                for position, each in enumerate(inputs):
+                    for origin in each:
+                        self._uses[origin].append(_Use(step, position))
+                values.update(dict.fromkeys(op.results, frozenset([step])))
+            else:
+                for body in bodies:
+                    inner = {formal: origins(actual) for formal, actual in bound(op, body)}
+                    self._run(body.ops, inner)
+                    for result, given in zip(op.results, body.results, strict=True):
+                        values[result] = values.get(result, frozenset()) | inner.get(given, frozenset())
+
+    def is_weight(self, constant: SDVariable) -> bool:
+        """Whether a float constant looks like something that was learned."""
+        assert constant.cell
+        array, uses = constant.cell.array, self._uses[constant]
+        if constant.cell.pinned or constant in self._graph.state_updates or any(use.role() in _NEVER for use in uses):
+            return False
+        uses = [use for use in uses if use.role() not in _FIXED | _POSITIVE and not self._keeps_positive(use.step)]
+        if array.size == 1:
+            uses = [use for use in uses if _is_layer(use.step)]
+        if not uses or not array.size:
+            return False
+        # An LSTM's bias begins as ones for its forget gate, and zeros elsewhere.
+        bias = array.ndim == 1 and all(use.step.name == "add" for use in uses)
+        return not _hides(array) and (bias or not _selects(array))
+
+    def _keeps_positive(self, step: _Step) -> bool:
+        uses = self._uses[step]
+        return step.name == "add" and bool(uses) and all(use.role() in _POSITIVE for use in uses)
+
+
+def _is_layer(step: _Step) -> bool:
+    """Whether even a single number that the step reads is a weight, as is the bias of a layer with one output."""
+    if step.name == "add":
+        return any(isinstance(origin, _Step) and origin.name == "matmul" for each in step.inputs for origin in each)
+    return step.name in ("matmul", "prelu", "batchnorm", "batchnorm_running")
+
+
+def _hides(array: Array) -> bool:
+    """Whether it is a mask to add to scores."""
+    least = array.min()
+    return bool(least == -np.inf or (least <= _HIDING and ((array == least) | (array == 0)).all()))
+
+
+def _selects(array: Array) -> bool:
+    """Whether it is a mask to multiply by."""
+    return bool(array.min() == 0 and array.max() == 1 and ((array == 0) | (array == 1)).all())
+
+
+def read_by(ops: Iterable[DifferentialFunction], pattern: re.Pattern[str]) -> set[SDVariable]:
+    """What is read by an op whose name, or whose result's, matches. That may be an op in a loop or a branch."""
+    found: set[SDVariable] = set()
+    for op in ops:
+        if is_gradient(op):
+            continue
+        if any(map(pattern.search, [op.own_name, *(result.label for result in op.results)])):
+            found.update(op.arguments)
+        elif not isinstance(op, Composite):
+            for body in bodies_of(op):
+                inner = read_by(body.ops, pattern)
+                found.update(actual for formal, actual in bound(op, body) if formal in inner)
+    return found

@@ -39,6 +39,8 @@ nav:
       - evaluation.md
       - saving.md
       - drawing.md
+      - debugging.md
+      - exporting.md
   - Classes: [] # tools/api_reference.py fills this
   - Ops:
       - reference/README.md

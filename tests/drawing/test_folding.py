@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 from samediff import DataType, SameDiff, SameDiffError
 from samediff.drawing.output import draw
@@ -152,15 +153,16 @@ def test_many_scopes_that_all_differ_fold_too(graph):
     assert "layer0 … layer25" in picture.titles("folded") and len(picture.all("node")) < 20
 
 
-def test_imported_names_give_scopes(graph):
-    x = graph.placeHolder("x", DataType.FLOAT, 1, 4)
-    y = x @ graph.constant("onnx::MatMul_7", np.eye(4, dtype=np.float32))
-    op = y.getCreator()
-    graph.graph.ops["/encoder/layer.0/MatMul"] = graph.graph.ops.pop(op.own_name)
-    op.own_name = "/encoder/layer.0/MatMul"
-    picture = Picture(graph.toSvg())
+def test_imported_names_give_scopes():
+    nodes = [helper.make_node("Gemm", ["x", "onnx::Gemm_7", "b"], ["y"], name="/encoder/layer.0/Gemm", alpha=2.0)]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4]) for name in "xy")
+    arrays = {"onnx::Gemm_7": np.eye(4, dtype=np.float32), "b": np.ones(4, np.float32)}
+    stored = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    picture = Picture(SameDiff.importOnnx(helper.make_model(helper.make_graph(nodes, "g", [x], [y], stored))).toSvg())
     assert list(picture.clusters()) == ["encoder", "encoder/layer.0"]
-    assert inside(picture.node("onnx::MatMul_7"), picture.clusters()["encoder/layer.0"])
+    assert len(picture.all("node", "op")) > 1
+    for node in picture.node("onnx::Gemm_7"), *picture.all("node", "op"):
+        assert inside(node, picture.clusters()["encoder/layer.0"])
 
 
 def test_long_names_of_sizes_become_letters_and_long_formulas_are_left_out(graph):

@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint docs demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
 
 test-slow: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py
+
+test-cuda: .venv/installed
+	$(BIN)/pytest -q -n auto --simulate-cuda -k cuda
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import pytest
 
 import samediff
 from samediff import SameDiff
+from tests.cuda import devices
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,9 +15,35 @@ def _private_cache(tmp_path_factory):
     os.environ["SAMEDIFF_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(params=["numpy", "cpu"])
-def backend(request):
-    return request.param
+def pytest_addoption(parser):
+    parser.addoption("--simulate-cuda", action="store_true", help="run the backend-wide tests on a simulated GPU")
+
+
+def pytest_generate_tests(metafunc):
+    if "_every_backend" in metafunc.fixturenames:
+        reason = "" if metafunc.config.getoption("--simulate-cuda") else devices.why_no_gpu()
+        cuda = pytest.param("cuda", marks=[pytest.mark.skip(reason)] if reason else [])
+        metafunc.parametrize("_every_backend", ["numpy", "cpu", cuda])
+
+
+@pytest.fixture
+def backend(_every_backend, request):
+    if _every_backend == "cuda":
+        request.getfixturevalue("gpu")
+    return _every_backend
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Makes the `cuda` backend run on a simulated device, which it gives."""
+    return devices.simulate(monkeypatch)
+
+
+@pytest.fixture
+def gpu(request):
+    """Makes the `cuda` backend work: on the GPU if there is one, else on the simulator."""
+    if request.config.getoption("--simulate-cuda") or devices.why_no_gpu():
+        request.getfixturevalue("simulated")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """SameDiff for Python: define a graph, differentiate it, run it as native code, and draw it."""
 
 from samediff.autodiff.check import checkGradients
+from samediff.compiler.cuda.errors import DeviceError, DeviceMemoryError
 from samediff.core.dtypes import DataType
 from samediff.core.enums import OpType, VariableType
 from samediff.core.errors import (
@@ -187,6 +188,8 @@ __all__ = [
     "DeConv1DConfig",
     "DeConv2DConfig",
     "DeConv3DConfig",
+    "DeviceError",
+    "DeviceMemoryError",
     "DifferentialFunction",
     "DistributionInitScheme",
     "Divisor",

@@ -7,12 +7,13 @@ a block of rows at a time, so that values pass between its nests in cache, and b
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from samediff.compiler.expressions import Access, Buffer
-from samediff.compiler.statements import Sizing, Statement, Step, Store, extent
+from samediff.compiler.statements import Sizing, Statement, Step, Store, buffers_in, extent
 from samediff.core.sizes import Atom, Dim, linear_in, unknowns
 
 S = TypeVar("S", bound=Statement)
@@ -90,10 +91,9 @@ def nests(kernel: Sequence[Store]) -> list[Nest]:
 
     found: list[Nest] = []
     for part in _partition(kernel, loops, element):
-        # Nothing in a part reads a reduction, so those along other axes can wait for loops of their own.
         first = next((store.reduced for store in part if store.reduced), ())
         cost, reduced, touched = _NEST_COST, first, set[Buffer]()
-        for store in sorted(part, key=lambda store: () if store.reduced == first else store.reduced):
+        for store in _by_reduced_axes(part, first):
             buffers = {access.buffer for access in (*store.reads, store.target)}
             crowded = store.axes and len(touched) >= _NEST_BUFFERS and touched.isdisjoint(buffers)
             if crowded or cost + store.cost > _NEST_COST or store.reduced not in ((), reduced):
@@ -103,6 +103,32 @@ def nests(kernel: Sequence[Store]) -> list[Nest]:
             cost += store.cost
             touched |= buffers
     return found
+
+
+def _by_reduced_axes(part: list[Store], first: tuple[Atom, ...]) -> list[Store]:
+    """Nothing in a part reads a reduction, so those along other axes can wait, unless their terms are overwritten."""
+    needed: set[Buffer] = set()
+    for store in part:
+        if store.target.buffer in needed:
+            return part
+        needed.update(access.buffer for access in store.reads if store.reduced not in ((), first))
+    return sorted(part, key=lambda store: () if store.reduced == first else store.reduced)
+
+
+def mark_transient(found: list[Nest], private: set[Buffer]) -> None:
+    """Find the buffers that one nest writes and reads back at the same place, so that registers can hold them."""
+    spread = Counter(buffer for nest in found for buffer in buffers_in(nest.stores))
+    for nest in found:
+        written: set[tuple[Buffer, Dim]] = set()
+        needed: set[Buffer] = set()
+        for store in nest.stores:
+            needed.update(access.buffer for access in store.reads if access.offset or access[:2] not in written)
+            needed.update([store.target.buffer] if store.reduced or store.target.offset else ())
+            written.add(store.target[:2])
+            if not nest.axes:
+                # Positions that look different may be the same.
+                needed.update(a.buffer for a in (*store.reads, store.target) if not isinstance(a.position, int))
+        nest.transient = {buffer for buffer, _ in written if buffer in private and spread[buffer] == 1} - needed
 
 
 def _partition(

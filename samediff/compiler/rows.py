@@ -44,7 +44,7 @@ def _with_one_batch_axis(store: Store) -> Store:
     assert store.product
     batch = store.matrix_axes()[0]
     distinct = len(batch) > 1 and unknowns(store.product.right.position).issuperset(batch)
-    return _merged(store, len(batch)) if distinct else store
+    return merging(store, len(batch)) if distinct else store
 
 
 def _matched(store: Store, rows_of: dict[Buffer, set[Dim]]) -> Store | None:
@@ -55,7 +55,7 @@ def _matched(store: Store, rows_of: dict[Buffer, set[Dim]]) -> Store | None:
         for count in sorted(counts[rows] for rows in rows_of[buffer] if rows in counts):
             if count > 1 and not _may_merge(store, count):
                 continue
-            merged = _merged(store, count) if count > 1 else store
+            merged = merging(store, count) if count > 1 else store
             own = [access for access in (*merged.reads, merged.target) if access.buffer is buffer]
             # Dividing to find a row costs nothing if the row is long.
             cheap = count == 1 or not _divides(merged) or estimate(product(map(extent, merged.axes[1:]))) >= 16
@@ -77,7 +77,7 @@ def with_more_rows(kernel: list[Store]) -> list[Store]:
             s.axes[:2] == leading and _may_merge(s, 2) for s in kernel
         ):
             break
-        merged = [_merged(store, 2) for store in kernel]
+        merged = [merging(store, 2) for store in kernel]
         if any(map(_divides, merged)) or list(map(by_row, merged)) != list(map(by_row, kernel)):
             break
         kernel = merged
@@ -97,14 +97,21 @@ def _divides(store: Store) -> bool:
     )
 
 
-def _merged(store: Store, count: int) -> Store:
-    leading, rest = store.axes[:count], store.axes[count:]
-    row = axis(0, product(map(extent, leading)))
-    renamed = {leading[0]: row} | {old: axis(number, extent(old)) for number, old in enumerate(rest, 1)}
-    values: dict[Atom, Dim] = {old: new.size() for old, new in renamed.items()}
-    values.update(zip(leading, unflatten(row.size(), tuple(map(extent, leading))), strict=True))
+def merging(store: Store, count: int) -> Store:
+    """The statement with its first `count` axes made one."""
+    return regrouped(store, [store.axes[:count], *((each,) for each in store.axes[count:])])
+
+
+def regrouped(store: Store, groups: Sequence[Sequence[Atom]]) -> Store:
+    """The statement with one axis for each group of its axes, in that order."""
+    axes = tuple(axis(number, product(map(extent, group))) for number, group in enumerate(groups))
+    if [(each,) for each in axes] == list(map(tuple, groups)):
+        return store
+    values: dict[Atom, Dim] = {}
+    for new, group in zip(axes, groups, strict=True):
+        values.update(zip(group, unflatten(new.size(), tuple(map(extent, group))), strict=True))
     reduced, ordered = (
-        tuple(renamed[old] for old in each if old in renamed) for each in (store.reduced, store.ordered)
+        tuple(new for new, group in zip(axes, groups, strict=True) if not set(group).isdisjoint(old))
+        for old in (store.reduced, store.ordered)
     )
-    rewriter = Rewriter(lambda size: substitute(size, values))
-    return store.rewritten(rewriter, axes=tuple(renamed.values()), reduced=reduced, ordered=ordered)
+    return store.rewritten(Rewriter(lambda size: substitute(size, values)), axes=axes, reduced=reduced, ordered=ordered)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, load, sizes_in, walk
 from samediff.compiler.program import Node, Program
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Atom, Dim, Shape, product, substitute, terms_of, unknowns
 
+T = TypeVar("T")
 _FREE = {"const", "index", "bitcast"}
 _CHEAP = {"load", "inside", "cast", "select", "add", "accumulate", "sub", "mul", "neg", "abs", "chain", "max", "min"}
 _CHEAP |= {"floor", "ceil", "rint", "eq", "ne", "lt", "le", "and", "or", "xor", "not", "shl", "shr"}
@@ -207,3 +208,17 @@ class Repeat(Nested):
 
 
 Statement = Store | Step
+
+
+def in_order(steps: Sequence[T]) -> Iterator[T]:
+    """All steps, with one that holds others both before and after those."""
+    for step in steps:
+        yield step
+        if isinstance(step, Nested):
+            yield from in_order([inner for body in step.bodies for inner in body])
+            yield step
+
+
+def buffers_in(statements: Sequence[Statement]) -> set[Buffer]:
+    """All that the statements read or write."""
+    return {access.buffer for statement in statements for access in (*statement.reads, *statement.writes)}

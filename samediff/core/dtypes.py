@@ -105,7 +105,12 @@ def float_type(dtype: DataType) -> DataType:
     return dtype if dtype.is_float else DataType.FLOAT
 
 
-def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
+def is_on_gpu(value: Any) -> bool:
+    """Whether `value` is an array in CUDA's device memory or managed memory, as DLPack numbers those."""
+    return hasattr(type(value), "__dlpack_device__") and value.__dlpack_device__()[0] in (2, 13)
+
+
+def as_array(value: Any, what: str, dtype: DataType | None = None) -> Array:
     """`value` as an aligned, native, C-ordered array, cast to `dtype` if only precision is lost by that.
 
     The result may share memory with `value`. `what` names the value in errors.
@@ -113,13 +118,13 @@ def as_array(value: object, what: str, dtype: DataType | None = None) -> Array:
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
         raise DataTypeError(f"{what} has masked elements; give them a value with .filled()")
     try:
-        array = np.asarray(value)
+        array = np.from_dlpack(value, device="cpu") if is_on_gpu(value) else np.asarray(value)
         if array.dtype.kind == "O":
             # Tables with columns of several types arrive as objects.
             array = np.asarray(array.tolist())
         if array.dtype.kind == "O" and dtype and dtype.is_float and all(isinstance(v, Number) for v in array.flat):
             array = array.astype(np.float64)  # integers past 64 bits
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, BufferError) as error:
         raise DataTypeError(f"{what} is not an array of numbers: {error}") from error
     if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
         if dtype in (None, DataType.BFLOAT16):

@@ -48,7 +48,23 @@ def _cpu(program: Program, state: int) -> Executable:
     return NativeExecutable(program, state)
 
 
-BACKENDS: dict[str, Callable[[Program, int], Executable]] = {"cpu": _cpu, "numpy": Executor}
+def _cuda(program: Program, state: int) -> Executable:
+    from samediff.compiler.cuda.executable import DeviceExecutable
+
+    return DeviceExecutable(program, state)
+
+
+BACKENDS: dict[str, Callable[[Program, int], Executable]] = {"cpu": _cpu, "numpy": Executor, "cuda": _cuda}
+
+
+def require_backend(name: str) -> None:
+    """Raise unless there is such a backend, and this machine can run it."""
+    if name not in BACKENDS:
+        raise GraphError(f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}")
+    if name == "cuda":
+        from samediff.compiler.cuda import device
+
+        device.current()
 
 
 class _Version:
@@ -59,6 +75,15 @@ class _Version:
 
 class Plan:
     """Computes `outputs` from arrays for `fed`, then assigns `updates`. Any number of threads may call it."""
+
+    results_on_host = False  # whether the results are NumPy arrays even if feeds are on a GPU
+
+    def __new__(cls, graph: Graph, *arguments: Any, **settings: Any) -> Plan:
+        if cls is Plan and graph.owner.backend == "cuda" and not graph.stepping:
+            from samediff.runtime.resident import DevicePlan
+
+            return super().__new__(DevicePlan)
+        return super().__new__(cls)
 
     @paused_collector()
     def __init__(
@@ -189,13 +214,17 @@ class Plan:
 
     def _checked(self, values: Sequence[Any]) -> tuple[list[Array], dict[Atom, int]]:
         if len(values) != len(self._slots):
-            names = ", ".join(self._slots[position].name for position in self._fed)
-            given = len(values) - len(self._slots) + len(self._fed)
-            raise ArgumentError(
-                f"the function takes {len(self._fed)} arrays ({names}), by position, but was given {given}"
-            )
+            raise self._miscounted(len(values) - len(self._slots) + len(self._fed))
         arrays = [slot.conform(value) for slot, value in zip(self._slots, values, strict=True)]
-        shapes = tuple([array.shape for array in arrays])
+        return arrays, self._sizes_for(tuple([array.shape for array in arrays]))
+
+    def _miscounted(self, given: int) -> ArgumentError:
+        names = ", ".join(self._slots[position].name for position in self._fed)
+        return ArgumentError(
+            f"the function takes {len(self._fed)} arrays ({names}), by position, but was given {given}"
+        )
+
+    def _sizes_for(self, shapes: tuple[tuple[int, ...], ...]) -> dict[Atom, int]:
         sizes = self._sizes.get(shapes)
         if sizes is None:
             sizes = read_sizes(self._slots, shapes)
@@ -203,4 +232,4 @@ class Plan:
             if len(self._sizes) >= 256:
                 self._sizes.clear()
             self._sizes[shapes] = sizes
-        return arrays, sizes
+        return sizes

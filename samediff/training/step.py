@@ -89,7 +89,9 @@ class Step:
     def plan(self, fed: Sequence[SDVariable], build: Callable[[Step], list[SDVariable]], training: bool = True) -> Plan:
         """The plan whose outputs are what `build` returns."""
         outputs = self._graph.trace(lambda: build(self), []).results
-        return Plan(self._graph, fed, outputs, self.updates, training)
+        plan = Plan(self._graph, fed, outputs, self.updates, training)
+        plan.results_on_host = True
+        return plan
 
     def _stored(self, label: str, cell: Cell) -> SDVariable:
         if cell not in self._variables:

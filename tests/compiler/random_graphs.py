@@ -156,11 +156,11 @@ class RandomGraph:
             return x @ self.pick(options) / max(1, int(self.shape_of(x)[-1]))
 
 
-def compare_backends(seed):
+def compare_backends(seed, backend="cpu"):
     graph = RandomGraph(seed)
     function = graph.sd.function(list(graph.feed), graph.outputs)
     expected = function(*graph.feed.values())
-    graph.sd.backend = "cpu"
+    graph.sd.backend = backend
     tolerance = 1e-9 if graph.dtype is np.float64 else 2e-3
     for _ in range(2):
         for actual, wanted in zip(function(*graph.feed.values()), expected, strict=True):

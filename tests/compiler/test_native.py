@@ -238,3 +238,10 @@ def test_the_memory_of_dropped_results_is_bounded(sd):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 300e6
+
+
+def test_reductions_along_different_axes_see_a_value_before_its_update(sd):
+    old, x = np.arange(600.0).reshape(20, 30), sd.placeHolder("x", DataType.DOUBLE, 20, 30)
+    w = sd.var("w", old)
+    rows, total = sd.function([x], [w.sum(1), w.sum()], updates={w: x * 2})(np.ones((20, 30)))
+    assert np.array_equal(rows, old.sum(1)) and total == old.sum()

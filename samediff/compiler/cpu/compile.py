@@ -9,14 +9,14 @@ from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.layout import Layout, Room
 from samediff.compiler.cpu.printing import schedule_text
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of, schedule
+from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of, schedule
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.work import work_of
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.lowering import lower
 from samediff.compiler.memory import plan_regions
 from samediff.compiler.program import Program
-from samediff.compiler.statements import Repeat, Scope, Step
+from samediff.compiler.statements import Repeat, Scope, Step, in_order
 from samediff.core.sizes import unknowns
 
 

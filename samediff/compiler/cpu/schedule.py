@@ -19,9 +19,20 @@ from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
 from samediff.compiler.cpu.work import SHARE_WORK, few_rows, padded, work_of
 from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
-from samediff.compiler.fusion import Nest, kernels, nests, row_length
+from samediff.compiler.fusion import Nest, kernels, mark_transient, nests, row_length
 from samediff.compiler.rows import with_more_rows, with_rows_of_products
-from samediff.compiler.statements import Nested, Repeat, Sizing, Statement, Step, Store, box, estimate, extent
+from samediff.compiler.statements import (
+    Nested,
+    Repeat,
+    Sizing,
+    Statement,
+    Step,
+    Store,
+    box,
+    buffers_in,
+    estimate,
+    extent,
+)
 from samediff.compiler.steady import steady_buffers, with_steady_kept
 from samediff.compiler.unrolling import unrolled
 from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
@@ -54,15 +65,6 @@ Scheduled = Nest | Blocked | Step
 def nests_of(step: Scheduled) -> Sequence[Nest]:
     """The nests that a step runs itself."""
     return step.nests if isinstance(step, Blocked) else [step] if isinstance(step, Nest) else []
-
-
-def in_order(steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
-    """All steps, with one that holds others both before and after those."""
-    for step in steps:
-        yield step
-        if isinstance(step, Nested):
-            yield from in_order([inner for body in step.bodies for inner in body])
-            yield step
 
 
 def schedule(statements: Sequence[Statement], target: Target, watched: Sequence[Buffer] = ()) -> list[Scheduled]:
@@ -101,26 +103,22 @@ def _prepared(
 def _schedule(statements: Sequence[Statement], outer: set[Buffer], target: Target) -> list[Scheduled]:
     parts = list(kernels(with_rows_of_products(statements)))
     # In how many kernels and other steps each buffer appears.
-    spread = Counter(buffer for part in parts for buffer in _buffers(part if isinstance(part, list) else [part]))
+    spread = Counter(buffer for part in parts for buffer in buffers_in(part if isinstance(part, list) else [part]))
     steps: list[Scheduled] = []
     for part in parts:
         if isinstance(part, Nested):
-            part.bodies = [_schedule(body, _buffers([part]), target) for body in part.bodies]
+            part.bodies = [_schedule(body, buffers_in([part]), target) for body in part.bodies]
         if isinstance(part, Step):
             steps.append(part)
         else:
-            private = {each for each in _buffers(part) - outer if each.role == "temporary" and spread[each] == 1}
+            private = {each for each in buffers_in(part) - outer if each.role == "temporary" and spread[each] == 1}
             steps += _schedule_kernel(with_more_rows(part), private, target)
     return steps
 
 
-def _buffers(statements: Sequence[Statement]) -> set[Buffer]:
-    return {access.buffer for statement in statements for access in (*statement.reads, *statement.writes)}
-
-
 def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) -> Iterator[Scheduled]:
     found = nests(kernel)
-    _mark_transient(found, private)
+    mark_transient(found, private)
     work, first = work_of(kernel, target), kernel[0]
     sums = [store for store in kernel if isinstance(store, RowSum)]
     slight = isinstance(work, int) and work < 2 * SHARE_WORK and all(store.shares == 1 for store in sums)
@@ -165,22 +163,6 @@ def _reads_columns(store: Store) -> bool:
     return len(store.axes) > 1 and any(
         slope(a, store.axes[0]) == 1 and slope(a, store.axes[-1]) != 0 for a in store.reads
     )
-
-
-def _mark_transient(found: list[Nest], private: set[Buffer]) -> None:
-    """Find the buffers that one nest writes and reads back at the same place, so that registers can hold them."""
-    spread = Counter(buffer for nest in found for buffer in _buffers(nest.stores))
-    for nest in found:
-        written: set[tuple[Buffer, Dim]] = set()
-        needed: set[Buffer] = set()
-        for store in nest.stores:
-            needed.update(access.buffer for access in store.reads if access.offset or access[:2] not in written)
-            needed.update([store.target.buffer] if store.reduced or store.target.offset else ())
-            written.add(store.target[:2])
-            if not nest.axes:
-                # Positions that look different may be the same.
-                needed.update(a.buffer for a in (*store.reads, store.target) if not isinstance(a.position, int))
-        nest.transient = {buffer for buffer, _ in written if buffer in private and spread[buffer] == 1} - needed
 
 
 def _row_lengths(found: list[Nest]) -> dict[Buffer, Dim | None]:

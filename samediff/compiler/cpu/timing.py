@@ -17,7 +17,7 @@ from samediff.compiler.cpu.executable import NativeExecutable
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
 from samediff.compiler.cpu.layout import Layout
 from samediff.compiler.cpu.printing import lines_of
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, in_order, nests_of
+from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of
 from samediff.compiler.cpu.support import LINE
 from samediff.compiler.cpu.target import Target, host
 from samediff.compiler.expressions import Buffer
@@ -25,7 +25,7 @@ from samediff.compiler.fusion import Nest
 from samediff.compiler.memory import bytes_of
 from samediff.compiler.printing import Printer
 from samediff.compiler.program import Item, Node, Origin, Program
-from samediff.compiler.statements import Library, Nested, Repeat, Sizing
+from samediff.compiler.statements import Library, Nested, Repeat, Sizing, in_order
 from samediff.compiler.timing import Timing, fused_work
 from samediff.core.dtypes import Array, DataType
 from samediff.core.sizes import Atom, Dim, substitute

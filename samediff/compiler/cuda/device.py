@@ -1,0 +1,172 @@
+"""Every call of CuPy and cuBLAS that the backend makes. Nothing here decides anything."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samediff.compiler.cuda import nvrtc
+from samediff.compiler.cuda.errors import DeviceError, DeviceMemoryError
+from samediff.core.dtypes import Array, DataType
+
+_INSTALL = 'install it with: pip install "samediff[cuda]"'
+_CUDA_TYPES = {DataType.FLOAT: 0, DataType.DOUBLE: 1, DataType.HALF: 2, DataType.BFLOAT16: 14}  # cudaDataType_t
+_OUT_OF_MEMORY = 2  # in the runtime and in the driver
+_WORKSPACE = 32 << 20  # bytes; what cuBLAS asks for on Hopper
+_FACTORS = {dtype: np.array([1, 0], dtype.numpy) for dtype in (DataType.FLOAT, DataType.DOUBLE)}  # alpha and beta
+
+
+class Operand(NamedTuple):
+    """Matrices by columns, in the order in which cuBLAS takes their description."""
+
+    address: int
+    dtype: DataType
+    leading: int
+    stride: int
+    transposed: bool
+
+
+class Device:
+    """The GPU that was CuPy's current one at first use. Its methods are called inside `with device:`.
+
+    That gives it to one thread at a time, and turns CUDA's errors into the library's. Work goes to CuPy's current
+    stream, and so comes after whatever made the caller's arrays.
+    """
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy, self._runtime, self._lock = cupy, cupy.cuda.runtime, threading.RLock()
+        self._gpu = cupy.cuda.Device()
+        self._architecture = int(self._gpu.compute_capability)
+        self._capturing = cupy.cuda.Stream(non_blocking=True)
+        self._errors: tuple[type[Exception], ...] = (self._runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+
+    def __enter__(self) -> None:
+        self._gpu.__enter__()
+        self._lock.acquire()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._lock.release()
+        self._gpu.__exit__(None, None, None)
+        failed = isinstance(error, self._errors)
+        if isinstance(error, self._cupy.cuda.memory.OutOfMemoryError) or (
+            failed and getattr(error, "status", 0) == _OUT_OF_MEMORY
+        ):
+            raise DeviceMemoryError(f"the GPU is out of memory; try a smaller batch ({error})") from None
+        if failed:
+            raise DeviceError(f"the GPU failed: {error}") from error
+
+    def _stream(self) -> Any:
+        return self._cupy.cuda.get_current_stream()
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """An uninitialised array on the device."""
+        return self._cupy.empty(shape, dtype)
+
+    def address(self, array: Any) -> int:
+        """Where an array on the device starts."""
+        return int(array.data.ptr)
+
+    def adopt(self, value: Any) -> Any | None:
+        """Another library's GPU array as a C-ordered one that this stream can read; None if it is on another GPU."""
+        array = value if isinstance(value, self._cupy.ndarray) else self._cupy.from_dlpack(value)
+        return None if array.device.id != self._gpu.id else array if array.flags.c_contiguous else array.copy("C")
+
+    def pinned(self, count: int) -> Array:
+        """Bytes of host memory that kernels and copies reach at the same address."""
+        return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
+
+    def load(self, source: str) -> Callable[[str], Any]:
+        """Compile a module. The result finds its kernels by name."""
+        module = self._cupy.cuda.Module()
+        module.load(nvrtc.machine_code(source, self._architecture))
+        return module.get_function  # type: ignore[no-any-return]
+
+    def launch(self, kernel: Any, blocks: int, threads: int, words: Sequence[int]) -> None:
+        """Start a kernel whose parameters all have 64 bits."""
+        kernel((blocks,), (threads,), tuple(map(np.int64, words)))
+
+    def copy(self, target: int, source: int, count: int) -> None:
+        """Start a copy of bytes, between any two of the host and the device."""
+        self._runtime.memcpyAsync(target, source, count, self._runtime.memcpyDefault, self._stream().ptr)
+
+    def clear(self, target: int, count: int) -> None:
+        """Start setting bytes on the device to 0."""
+        self._runtime.memsetAsync(target, 0, count, self._stream().ptr)
+
+    @cached_property
+    def _blas(self) -> tuple[Any, int, Any]:
+        # CuPy's own wrappers refuse to run while a stream is being captured; NVIDIA's, which it installs, do not.
+        cublas = importlib.import_module("nvmath.bindings.cublas")
+        self._errors += (cublas.cuBLASError,)
+        try:
+            return cublas, cublas.create(), self.empty((_WORKSPACE,), np.dtype(np.uint8))
+        except RuntimeError as error:
+            raise DeviceError(f"large products need cuBLAS; {_INSTALL} ({error})") from error
+
+    def load_library(self) -> None:
+        """Make cuBLAS ready, which must not happen during a capture."""
+        assert self._blas
+
+    def gemm(self, a: Operand, b: Operand, c: Operand, sizes: Sequence[int], tf32: bool) -> None:
+        """Start `c = a @ b` for a batch. The sizes are m, n, k and the batch."""
+        cublas, handle, workspace = self._blas
+        kinds, factors = cublas.ComputeType, _FACTORS[c.dtype]
+        single = kinds.COMPUTE_32F_FAST_TF32 if tf32 and a.dtype is DataType.FLOAT else kinds.COMPUTE_32F
+        first, second, result = ((x.address, _CUDA_TYPES[x.dtype], x.leading, x.stride) for x in (a, b, c))
+        cublas.set_stream(handle, self._stream().ptr)
+        # Setting the stream forgets the workspace, without which cuBLAS would allocate inside a graph.
+        cublas.set_workspace(handle, self.address(workspace), _WORKSPACE)
+        cublas.gemm_strided_batched_ex(
+            handle,
+            *(cublas.Operation.T if x.transposed else cublas.Operation.N for x in (a, b)),
+            *sizes[:3],
+            factors.ctypes.data,
+            *first,
+            *second,
+            factors[1:].ctypes.data,
+            *result,
+            sizes[3],
+            kinds.COMPUTE_64F if c.dtype is DataType.DOUBLE else single,
+            cublas.GemmAlgo.DEFAULT,
+        )
+
+    def capture(self, start: Callable[[], None]) -> Callable[[], None]:
+        """Record the work that `start` starts, without running it. The result starts it all as one CUDA graph."""
+        with self._capturing:
+            self._capturing.begin_capture()
+            try:
+                start()
+            finally:
+                graph = self._capturing.end_capture()
+        return graph.launch  # type: ignore[no-any-return]
+
+    def is_done(self) -> bool:
+        """Whether all that was started has finished."""
+        return bool(self._stream().done)
+
+    def wait(self) -> None:
+        """Wait until it has."""
+        self._stream().synchronize()
+
+
+@cache
+def current() -> Device:
+    """The device, or an error that says what is missing."""
+    try:
+        cupy = importlib.import_module("cupy")
+    except ImportError as error:
+        raise DeviceError(f"the cuda backend needs CuPy; {_INSTALL}") from error
+    try:
+        device = Device(cupy)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise DeviceError(f"the cuda backend needs an NVIDIA GPU and a driver for CUDA 13 ({error})") from error
+    try:
+        nvrtc.version()
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f"the cuda backend needs NVRTC; {_INSTALL} ({error})") from error
+    return device

@@ -1,0 +1,216 @@
+"""A stand-in for `samediff.compiler.cuda.device.Device`, whose memory is the host's.
+
+As on a GPU, work that is started does not happen until something waits for it, and new memory holds rubbish.
+"""
+
+import ctypes
+import functools
+import math
+import threading
+import weakref
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from samediff.compiler.cuda import nvrtc
+from samediff.compiler.cuda.errors import DeviceMemoryError
+from samediff.core.dtypes import DataType
+from tests.cuda import emulation
+
+_GAP = 256  # bytes round each allocation, so that a stray access does not land in the next
+_running = threading.Lock()
+
+
+class DeviceArray:
+    """Like CuPy's: NumPy cannot read it by itself, but can ask for a copy through DLPack."""
+
+    def __init__(self, contents):
+        self.contents = contents
+        self.shape, self.dtype, self.size, self.nbytes = contents.shape, contents.dtype, contents.size, contents.nbytes
+
+    def get(self):
+        return self.contents.copy()
+
+    def __array__(self, *arguments, **settings):
+        raise TypeError("an array on the device does not turn into a NumPy array by itself")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, dl_device=None, **settings):
+        assert dl_device == (1, 0)
+        return self.get().__dlpack__(**settings)
+
+
+def inside(method):
+    @functools.wraps(method)
+    def checked(self, *arguments):
+        assert self._owner == threading.get_ident(), f"{method.__name__} was called outside `with device:`"
+        return method(self, *arguments)
+
+    return checked
+
+
+class SimulatedDevice:
+    """`counts` tallies what has been asked of it, `sources` has every module, and `capacity` limits its memory.
+
+    Each module must also compile with NVRTC for the `architectures`.
+    """
+
+    def __init__(self, architectures=()):
+        self.architectures = architectures
+        self.counts, self.sources, self.capacity = Counter(), [], math.inf
+        self._lock, self._owners, self._owner = threading.RLock(), [], None
+        self._queue, self._recording, self._busy, self._ready = [], None, None, False
+        self._memory = {}  # the bytes at each address
+
+    def __enter__(self):
+        self._lock.acquire()
+        self._owners.append(self._owner)
+        self._owner = threading.get_ident()
+
+    def __exit__(self, *error):
+        self._owner = self._owners.pop()
+        self._lock.release()
+
+    def used(self):
+        return sum(self._memory.copy().values())
+
+    def _bytes(self, count):
+        assert self._recording is None, "memory was allocated during a capture"
+        if self.used() + count > self.capacity:
+            raise DeviceMemoryError("the GPU is out of memory")
+        block = np.full(count + 3 * _GAP, 0xFF, np.uint8)
+        start = _GAP + -block.ctypes.data % _GAP
+        address = block.ctypes.data + start
+        self._memory[address] = count
+        weakref.finalize(block, self._memory.pop, address).atexit = False
+        return block[start : start + count]
+
+    def _start(self, kind, work):
+        (self._queue if self._recording is None else self._recording).append((kind, work))
+
+    def put(self, array):
+        """What `cupy.asarray` would give."""
+        array = np.asarray(array)
+        with self:
+            copy = self.empty(array.shape, array.dtype)
+        copy.contents[...] = array
+        return copy
+
+    @inside
+    def empty(self, shape, dtype):
+        memory = self._bytes(math.prod(shape) * dtype.itemsize)
+        return DeviceArray(memory.view(dtype).reshape(shape))
+
+    @inside
+    def address(self, array):
+        return array.contents.ctypes.data
+
+    @inside
+    def adopt(self, value):
+        return value
+
+    @inside
+    def pinned(self, count):
+        return self._bytes(count)
+
+    @inside
+    def load(self, source):
+        assert self._recording is None
+        self.sources.append(source)
+        for architecture in self.architectures:
+            assert nvrtc.machine_code(source, architecture).startswith(b"\x7fELF")
+        return emulation.module(source).__getitem__
+
+    @inside
+    def launch(self, kernel, blocks, threads, words):
+        self._start("kernels", functools.partial(kernel, blocks, threads, list(words)))
+
+    @inside
+    def copy(self, target, source, count):
+        kinds = [self._holds(each, count) for each in (target, source)]
+        assert count > 0 and any(kinds) and (all(kinds) or self._recording is None)
+        self.counts["bytes copied"] += count
+        self._start("copies", functools.partial(ctypes.memmove, target, source, count))
+
+    def _holds(self, address, count):
+        return any(start <= address and address + count <= start + size for start, size in self._memory.copy().items())
+
+    @inside
+    def clear(self, target, count):
+        assert self._holds(target, count)
+        self._start("clears", functools.partial(ctypes.memset, target, 0, count))
+
+    @inside
+    def load_library(self):
+        assert self._recording is None
+        self._ready = True
+
+    @inside
+    def gemm(self, a, b, c, sizes, tf32):
+        """cublasGemmStridedBatchedEx with alpha 1 and beta 0, from its documentation."""
+        m, n, k, batch = sizes
+        assert self._ready and all(0 < each < 2**31 for each in (*sizes, a.leading, b.leading, c.leading))
+        assert a.dtype is b.dtype and c.dtype is a.dtype.working and not c.transposed
+
+        def matrices(operand, rows, columns):
+            rows, columns = (columns, rows) if operand.transposed else (rows, columns)
+            assert operand.leading >= rows and operand.stride >= 0
+            width = operand.dtype.width()
+            count = ((batch - 1) * operand.stride + (columns - 1) * operand.leading + rows) * width
+            assert self._holds(operand.address, count)
+            memory = (ctypes.c_char * count).from_address(operand.address)
+            strides = (operand.stride * width, width, operand.leading * width)
+            found = np.ndarray((batch, rows, columns), operand.dtype.numpy, memory, 0, strides)
+            return found.mT if operand.transposed else found
+
+        def work():
+            left, right = (each.astype(c.dtype.numpy) for each in (matrices(a, m, k), matrices(b, k, n)))
+            for each in (left, right) if tf32 and a.dtype is DataType.FLOAT else ():
+                each.view(np.uint32)[...] &= 0xFFFFE000
+            with np.errstate(all="ignore"):
+                matrices(c, m, n)[...] = left @ right
+
+        self._start(f"{a.dtype} products", work)
+
+    @inside
+    def capture(self, start):
+        self.counts["captures"] += 1
+        self._recording = recorded = []
+        try:
+            start()
+        finally:
+            self._recording = None
+
+        def replay():
+            self.counts["replays"] += 1
+            self._queue += recorded
+
+        return replay
+
+    def _drain(self):
+        queue, self._queue = self._queue, []
+        with _running:
+            emulation.allow(self._memory.copy())
+            for kind, work in queue:
+                self.counts[kind] += 1
+                work()
+
+    @inside
+    def is_done(self):
+        if self._busy is None:
+            executor = ThreadPoolExecutor(1)
+            self._busy = executor.submit(self._drain)
+            executor.shutdown(wait=False)
+        return self._busy.done()
+
+    @inside
+    def wait(self):
+        assert self._recording is None, "the host waited during a capture"
+        self.counts["waits"] += 1
+        busy, self._busy = self._busy, None
+        if busy:
+            busy.result()
+        self._drain()

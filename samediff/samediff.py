@@ -26,7 +26,7 @@ from samediff.ops.math import SDMath
 from samediff.ops.nn import SDNN
 from samediff.ops.random import SDRandom
 from samediff.ops.rnn import SDRNN
-from samediff.runtime.plan import BACKENDS
+from samediff.runtime.plan import require_backend
 from samediff.saving import Saving
 from samediff.showing import Showing
 from samediff.variable import SDVariable
@@ -42,7 +42,7 @@ class SameDiff(Editing, Inspecting, Evaluating, Saving, Importing, Showing, Deri
 
     @factory_or_op
     def create(cls: Any, backend: str | None = None, seed: int | None = None) -> SameDiff:
-        """An empty graph. The backend is `"cpu"` (native code) or `"numpy"`; `SAMEDIFF_BACKEND` sets the default."""
+        """An empty graph. The backend is `"cpu"`, `"cuda"` or `"numpy"`; `SAMEDIFF_BACKEND` sets the default."""
         graph: SameDiff = cls(backend, seed)
         return graph
 
@@ -53,8 +53,7 @@ class SameDiff(Editing, Inspecting, Evaluating, Saving, Importing, Showing, Deri
 
     @backend.setter
     def backend(self, name: str) -> None:
-        if name not in BACKENDS:
-            raise GraphError(f"there is no backend {name!r}; choose from {', '.join(BACKENDS)}")
+        require_backend(name)
         self._backend = name
         self.graph.edited()
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from samediff.core.body import Body
 from samediff.core.dtypes import DataType
-from samediff.core.errors import FormatError, UnsupportedError
+from samediff.core.errors import FormatError
 from samediff.core.graph import Graph
 from samediff.core.sizes import Shape
+from samediff.formats.importing.known import unknown_value
 from samediff.ops.control.bodies import Variables, packaged
 from samediff.ops.control.tracing import refuse_measured
 from samediff.ops.operands import lift
@@ -46,10 +47,7 @@ def branch(condition: SDVariable, then: Callable[[], Variables], otherwise: Call
 def _chosen_shape(test: SDVariable, first: SDVariable, second: SDVariable) -> Shape:
     graph = test.graph
     if len(first.getShape()) != len(second.getShape()):
-        raise UnsupportedError(
-            f"its branches give {first.descriptor} and {second.descriptor}, and a rank cannot depend on data; "
-            "settle the condition with constants= or shapes="
-        )
+        raise unknown_value(test, f"its branches give {first.descriptor} and {second.descriptor}, so its condition")
     return tuple(
         a if a == b else measure(graph.owner.where(test, lift(graph, a, DataType.LONG), lift(graph, b, DataType.LONG)))
         for a, b in zip(first.getShape(), second.getShape(), strict=True)

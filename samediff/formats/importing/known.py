@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from samediff.core.dtypes import Array
+from samediff.core.errors import UnknownValueError
 from samediff.core.function import DifferentialFunction
 from samediff.core.sizes import Size
 from samediff.ops.composite import Expanded
@@ -95,13 +96,35 @@ class Known:
                     top.cell.pinned = True
 
 
-def inputs_behind(variables: Iterable[SDVariable]) -> list[str]:
-    """The placeholders whose values the variables depend on."""
-    stack, seen = list(variables), set()
+def unknown_value(variable: SDVariable, what: str) -> UnknownValueError:
+    """The error for `what`, which cannot wait for the run. It names the inputs that the variable depends on."""
+    stack, seen = [variable], set()
     while stack:
         top = stack.pop()
         if top not in seen:
             seen.add(top)
             op = top.creator
             stack += _read_by(op) if isinstance(op, Expanded) or not op else op.arguments
-    return sorted(each.label for each in seen if each.isPlaceHolder())
+    inputs = sorted(each.label for each in seen if each.isPlaceHolder())
+    advice = f"give {' and '.join(map(repr, inputs))} with constants=" if inputs else "fix the sizes with shapes="
+    error = UnknownValueError(f"{what} must be known at import; {advice}")
+    error.inputs = inputs
+    return error
+
+
+def less_offset(known: Known, variable: SDVariable) -> tuple[SDVariable, int]:
+    """A variable of one integer as another, and the number that was added to that."""
+    offset = 0
+    while op := variable.creator:
+        name, (first, *rest) = op.opName(), op.arguments or [variable]
+        if name in ("add", "subtract") and len(rest) == 1:
+            if name == "add" and known.value(first) is not None:
+                first, rest = rest[0], [first]
+            number = known.value(rest[0])
+            if number is None or number.dtype == object or not first.dataType().is_integer:
+                break
+            offset += number.item() if name == "add" else -number.item()
+        elif name not in ("cast", "expand_dims", "identity", "reshape", "squeeze") or not first.dataType().is_integer:
+            break
+        variable = first
+    return variable, offset

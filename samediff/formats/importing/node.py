@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from samediff.core.dtypes import Array
-from samediff.core.errors import FormatError, UnknownValueError, UnsupportedError
+from samediff.core.errors import FormatError, UnsupportedError
 from samediff.core.shapes import axis_of
 from samediff.core.sizes import Dim, Shape
 from samediff.core.variable import Variable
-from samediff.formats.importing.known import inputs_behind
+from samediff.formats.importing.known import unknown_value
 from samediff.formats.importing.source import SourceGraph, SourceNode
 from samediff.ops.composite import Subgraph
 
@@ -18,8 +19,16 @@ if TYPE_CHECKING:
     from samediff.formats.importing.walk import Importer, Scope
     from samediff.variable import SDVariable
 
+
+@dataclass(frozen=True)
+class Rows:
+    """A list of like tensors whose length only the run may know: the slices of `stacked` along its first axis."""
+
+    stacked: SDVariable
+
+
 # What a name of the file stands for: a tensor, a list of tensors, or nothing.
-Value: TypeAlias = "SDVariable | list[SDVariable] | None"
+Value: TypeAlias = "SDVariable | list[SDVariable] | Rows | None"
 
 
 class Node:
@@ -61,7 +70,9 @@ class Node:
         """An input that must be a tensor."""
         value: Any = self.values[position] if self.has(position) else None
         if not isinstance(value, Variable):
-            raise FormatError(f"its input {position} must be a tensor, but is {'a list' if value else 'missing'}")
+            raise FormatError(
+                f"its input {position} must be a tensor, but is {'a list' if self.has(position) else 'missing'}"
+            )
         return self.graph.find(value)
 
     def optional(self, position: int) -> SDVariable | None:
@@ -108,14 +119,9 @@ class Node:
             self.need_value(self.input(position)) if value is None or value.dtype == object else value.ravel().tolist()
         )
 
-    def need_value(self, *variables: SDVariable) -> NoReturn:
-        """Say that the node cannot be built without the values of variables."""
-        inputs = inputs_behind(variables)
-        advice = f"; give {' and '.join(map(repr, inputs))} with constants=" if inputs else "; fix sizes with shapes="
-        listed = " and ".join(repr(each.label) for each in variables)
-        error = UnknownValueError(f"the value of {listed} must be known at import{advice}")
-        error.inputs = inputs
-        raise error
+    def need_value(self, variable: SDVariable) -> NoReturn:
+        """Say that the node cannot be built without the value of a variable."""
+        raise unknown_value(variable, f"the value of {variable.label!r}")
 
     def inline(self, graph: SourceGraph, arguments: Sequence[Value], prefix: str | None = None) -> list[Value]:
         """Add a body or a function, and return its outputs. Its names get `prefix`; by default, the node's name."""

@@ -8,7 +8,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.core.dtypes import as_array
-from samediff.core.errors import ArgumentError, FormatError, SameDiffError, ShapeError, UnknownNameError
+from samediff.core.errors import (
+    ArgumentError,
+    FormatError,
+    SameDiffError,
+    ShapeError,
+    UnknownNameError,
+    UnsupportedError,
+)
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import descriptor_of
 from samediff.core.memory import stored_copy
@@ -76,7 +83,7 @@ class Importer:
         outputs = []
         for name, result in zip(self.model.outputs, results, strict=True):
             if not isinstance(result, self.sd.graph.variable_type):
-                raise FormatError(f"the output {name!r} is not a tensor")
+                raise UnsupportedError(f"the output {name!r} must be a tensor")
             outputs.append(result)
         self._naming.finish(self.known.consulted, outputs)
         self.sd.setOutputs(outputs)

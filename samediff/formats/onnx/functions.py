@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
@@ -34,7 +35,12 @@ def _type(x: SDVariable | None) -> TypeProto:
 
 
 def expanded(node: Node) -> Any:
-    """The node as one op, whose expansion is the body that ONNX gives for its attributes and input types."""
+    """The node as one op, whose expansion is its body."""
+    return node.whole(lambda: tuple(body_of(node, node.values)))
+
+
+def body_of(node: Node, inputs: Sequence[Any]) -> list[Any]:
+    """Add the body that ONNX gives for the node's attributes and the types of `inputs`, and return its outputs."""
     source = node.source
     schema: Any = defs.get_schema(source.kind, source.version)
     if schema.has_context_dependent_function:
@@ -42,7 +48,7 @@ def expanded(node: Node) -> Any:
         for name, value in source.attributes.items():
             if name in schema.attributes and not isinstance(value, Stored):
                 proto.attribute.append(helper.make_attribute(name, value, attr_type=int(schema.attributes[name].type)))
-        types = [_type(node.optional(position)).SerializeToString() for position in range(len(node.values))]
+        types = [_type(each).SerializeToString() for each in inputs]
         opset = max(schema.context_dependent_function_opset_versions)
         data = schema.get_context_dependent_function_with_opset_version(opset, proto.SerializeToString(), types)
     else:
@@ -53,4 +59,4 @@ def expanded(node: Node) -> Any:
         raise UnsupportedError("ONNX defines no body for it with these attributes and inputs")
     body = Reader().function(function, {"": opset}, source.attributes)
     body.outputs = [own if wanted else "" for own, wanted in zip(body.outputs, source.outputs, strict=False)]
-    return node.whole(lambda: tuple(node.inline(body, node.values)))
+    return node.inline(body, inputs)

@@ -10,6 +10,7 @@ from samediff.ops.base.reductions import CommonReductions, reduction
 from samediff.ops.classes import reduce, reduce3
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import op
+from samediff.ops.precision import widened
 from samediff.ops.primitives.elementwise import LOG
 
 if TYPE_CHECKING:
@@ -46,5 +47,6 @@ class Reductions(CommonReductions):
         array(1000.)
         """
         axes, keep = reduction_axes(input, dimensions, keepDims)
-        shift, _, total = exponentials(input, axes)
-        return drop(self.sd.where(total.eq(0), -math.inf, LOG(total) + shift), axes, keep)
+        precision, x = widened(input)
+        shift, _, total = exponentials(x, axes)
+        return precision.give(drop(self.sd.where(total.eq(0), -math.inf, LOG(total) + shift), axes, keep))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 _FUNCTIONS = (
-    "Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Div Erf Exp Expm1 Floor Log Log1p Mul Neg Reciprocal Sign "
+    "Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Div Erf Exp Expm1 Floor Log1p Mul Neg Reciprocal Sign "
     "Sin Sinh Sqrt Sub Tan Tanh Xor"
 )
 # The ops that are one method of the graph, called on their inputs.
@@ -72,6 +72,14 @@ def _cast(node: Node) -> SDVariable:
 @maps("CastLike")
 def _cast_like(node: Node) -> SDVariable:
     return as_type(node.x, node.input(1).dataType())
+
+
+@maps("BitCast")
+def _same_bits(node: Node) -> SDVariable:
+    old, new = node.x.dataType(), dtype_of(node["to"])
+    if old is not new and (old.is_float or not new.is_integer or old.width() != new.width()):
+        node.refuse(f"reading the bits of {old} as {new}")
+    return as_type(node.x, new)
 
 
 @maps("Max", "Min", "Sum", "Mean")

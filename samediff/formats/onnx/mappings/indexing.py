@@ -15,12 +15,12 @@ from samediff.ops.base.indexing import true_positions
 from samediff.ops.integers import one_size
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.indexed import Gather, Scatter, checked_index
-from samediff.ops.primitives.movement import assume, inverse, positions, reshape, transpose
+from samediff.ops.primitives.movement import assume, full_like, inverse, positions, reshape, transpose
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
-_MODES = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min"}
+_MODES = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min", "mean": "mean"}
 
 
 @maps("Gather")
@@ -53,6 +53,12 @@ def _scattered(node: Node, coordinates: list[SDVariable]) -> SDVariable:
         mode = {"add": "max", "mul": "min"}.get(mode, mode)
     wide = dtype if mode == "set" else dtype.working
     updates = assume(node.input(2), coordinates[0].getShape() + node.shape[len(axes) :])
+    if mode == "mean":
+        wide = DataType.DOUBLE if dtype.is_float else DataType.UINT64 if dtype.kind == "u" else DataType.LONG
+        x, updates = p.cast(node.x, wide), p.cast(updates, wide)
+        sums = Scatter(axes, "add")(x, updates, *coordinates)
+        counts = Scatter(axes, "add")(full_like(x, 1), full_like(updates, 1), *coordinates)
+        return p.cast(sums / counts if dtype.is_float else sums // counts, dtype)
     return p.cast(Scatter(axes, mode)(p.cast(node.x, wide), p.cast(updates, wide), *coordinates), dtype)
 
 

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from samediff.core.dtypes import DataType
 from samediff.core.shapes import axes_of
 from samediff.core.sizes import product
 from samediff.formats.importing.node import Node
+from samediff.formats.onnx.functions import body_of
 from samediff.formats.onnx.mappings.elementwise import as_type
 from samediff.formats.onnx.mappings.table import listed, maps
-from samediff.ops.along import drop
+from samediff.ops.along import Axes, drop, exponentials, reduction_axes, total
+from samediff.ops.classes.reduce import Sum
+from samediff.ops.precision import widened
+from samediff.ops.primitives.elementwise import LOG1P, cast
+from samediff.ops.primitives.movement import reshape
 from samediff.ops.primitives.reduction import reduce
 
 if TYPE_CHECKING:
@@ -40,10 +47,9 @@ def _reduction(node: Node) -> Any:
         # Nothing is combined, but each element is still squared, say.
         x, axes, keep = node.sd.expandDims(x, 0), (0,), False
     axes = axes or tuple(range(len(node.shape)))
-    if method in ("max", "min") and not all(
-        isinstance(size, int) and size for size in map(x.getShape().__getitem__, axes)
-    ):
-        # Unlike the library's, these give the least or greatest value for no elements.
+    filled = all(isinstance(x.getShape()[axis], int) and x.getShape()[axis] for axis in axes)
+    if method in ("max", "min") and (not filled or x.dataType() is DataType.BOOL):
+        # Unlike the library's, these take BOOL, and give the least or greatest value for no elements.
         return node.whole(lambda: drop(reduce(method, x, axes), axes, keep))
     result = attrgetter(method)(node.sd)(x, axes, keepDims=keep)
     return as_type(node.sd.math.log(result) if node.kind == "ReduceLogSum" else result, x.dataType())
@@ -64,11 +70,45 @@ def _running(node: Node) -> SDVariable:
     return running(node.x, axis, exclusive=bool(node["exclusive"]), reverse=bool(node["reverse"]))
 
 
+def _log_of_sum(x: SDVariable, axes: Axes) -> tuple[SDVariable, SDVariable]:
+    """`(shift, ln(sum(exp(x - shift))))`. ONNX wants what the lesser terms add even where 1 plus that rounds to 1."""
+    shift, powers, _ = exponentials(x, axes)
+    peaks = cast(x.eq(shift), x.dataType())
+    return shift, LOG1P(total(powers - peaks, axes) + (total(peaks, axes) - 1))
+
+
+@maps("Log")
+def _logarithm(node: Node) -> Any:
+    """That of a sum of exponentials, as a log-softmax that was written out has it, is taken in one stable step."""
+    summed = node.x.creator
+    raised = summed.arg().creator if isinstance(summed, Sum) else None
+    if not isinstance(summed, Sum) or not raised or raised.opName() != "exp" or len(summed.arguments) > 1:
+        return node.sd.math.log(node.x)
+
+    def formula() -> SDVariable:
+        precision, x = widened(raised.arg())
+        shift, rest = _log_of_sum(x, reduction_axes(x, summed.dimensions)[0])
+        return reshape(precision.give(shift + rest), node.shape)
+
+    node.importer.known.consulted.update([node.x, summed.arg()])
+    return node.whole(formula)
+
+
 def _along(node: Node) -> Callable[[SDVariable, int], SDVariable]:
     def hardmax(x: SDVariable, axis: int) -> SDVariable:
         return node.sd.oneHot(node.sd.argmax(x, axis), x.getShape()[axis], axis, 1, 0, x.dataType())
 
-    return {"Softmax": node.sd.nn.softmax, "LogSoftmax": node.sd.nn.logSoftmax}.get(node.kind, hardmax)
+    def log_softmax(x: SDVariable, axis: int) -> Any:
+        def formula() -> SDVariable:
+            precision, wide = widened(x)
+            shift, rest = _log_of_sum(wide, (axis,))
+            return precision.give(wide - shift - node.sd.where(rest.eq(-math.inf), 0, rest))
+
+        return node.whole(formula)
+
+    if node.kind == "Softmax":
+        return node.sd.nn.softmax
+    return hardmax if node.kind == "Hardmax" else log_softmax
 
 
 @maps("Softmax", "LogSoftmax", "Hardmax", since=13)
@@ -94,6 +134,19 @@ def _gemm(node: Node) -> SDVariable:
     if node.has(2) and node["beta"]:
         result = result + (node.input(2) if node["beta"] == 1 else node.input(2) * node["beta"])
     return as_type(result, a.dataType())
+
+
+@maps("Attention")
+def _attention(node: Node) -> Any:
+    """As in the library's own attention, 16-bit floats are computed with as FLOAT, and rounded once at the end."""
+    inputs = [node.optional(position) for position in range(len(node.values))]
+    dtypes = [node.input(position).dataType() for position in (0, 0, 2, 0)]
+
+    def formula() -> tuple[SDVariable | None, ...]:
+        results = body_of(node, [None if each is None else cast(each, each.dataType().working) for each in inputs])
+        return tuple(None if each is None else cast(each, dtype) for each, dtype in zip(results, dtypes, strict=False))
+
+    return node.whole(formula)
 
 
 @maps("Einsum")

@@ -8,7 +8,8 @@ import numpy as np
 
 from samediff.core.errors import ShapeError
 from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, shape_text, without
-from samediff.core.sizes import Dim, Size, ceil_divide, maximum, never_negative, product
+from samediff.core.sizes import Dim, Size, ceil_divide, maximum, product
+from samediff.formats.importing.known import less_offset
 from samediff.formats.importing.node import Node
 from samediff.formats.importing.source import Stored
 from samediff.formats.onnx.mappings.table import listed, maps
@@ -171,12 +172,17 @@ def _slice(node: Node) -> SDVariable:
     starts, ends = (_items(node, 1), _items(node, 2)) if node.version >= 10 else (node["starts"], node["ends"])
     axes = axes_of(listed(node, "axes", 3) or range(len(starts)), len(shape))
     steps = _items(node, 4) if node.has(4) else [1] * len(starts)
+    if node.graph.region and len(axes) == 1 and steps == [1] and isinstance(starts[0], node.graph.variable_type):
+        # In a loop, `x[i : i + n]` must have one length at every step.
+        (first, low), (second, high) = (less_offset(node.importer.known, node.input(each)) for each in (1, 2))
+        ends = [starts[0] + (high - low)] if first is second else ends
+        steps = [None] if first is second else steps
     key = [slice(None)] * len(shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Exporters write "to the end" as the largest INT or LONG.
         if isinstance(end, int) and isinstance(step, int) and abs(end) >= 2**31 - 1 and (end > 0) == (step > 0):
             end = None if isinstance(size := shape[axis], Size) or size < abs(end) else end
-        if not isinstance(step, int) or step < 0:
+        if step is not None and (not isinstance(step, int) or step < 0):
             start = _not_before_first(node, start, shape[axis])
         key[axis] = slice(start, end, step)
     return node.x[tuple(key)]
@@ -198,13 +204,17 @@ def _pad(node: Node) -> Any:
         raise ShapeError(f"it needs two pads for each of {len(axes)} axes, not {len(given)} in all")
     pairs = dict(zip(axes, zip(given[: len(axes)], given[len(axes) :], strict=True), strict=True))
     widths: list[Any] = [pairs.get(axis, (0, 0)) for axis in range(rank)]
-    if not all(never_negative(width) for pair in widths for width in pair):
-        cuts = [(maximum(-before, 0), maximum(-after, 0)) for before, after in widths]
-        x = sd.slice(x, [a for a, _ in cuts], [size - a - b for size, (a, b) in zip(node.shape, cuts, strict=True)])
-        widths = [(maximum(before, 0), maximum(after, 0)) for before, after in widths]
+    cuts = [(maximum(-before, 0), maximum(-after, 0)) for before, after in widths]
+    widths = [(maximum(before, 0), maximum(after, 0)) for before, after in widths]
+
+    def cut(y: SDVariable) -> SDVariable:
+        lengths = [size - a - b for size, (a, b) in zip(y.getShape(), cuts, strict=True)]
+        return sd.slice(y, [a for a, _ in cuts], lengths) if set(cuts) - {(0, 0)} else y
+
     if mode == "constant":
         value = node.input(2) if node.has(2) and node.input(2).getShape() != (0,) else node.get("value", 0)
-        return sd.nn.pad(x, widths, "CONSTANT", value)
+        return cut(sd.nn.pad(x, widths, "CONSTANT", value))
+    x = cut(x)
     if mode == "reflect":
         return sd.nn.pad(x, widths, "REFLECT")
     wraps = node.choice("mode", {"edge": False, "wrap": True})

@@ -14,6 +14,7 @@ from samediff.ops.along import drop
 from samediff.ops.cnn import configs
 from samediff.ops.cnn.geometry import Geometry, overlap, windows
 from samediff.ops.cnn.window import PaddingMode, Window, at_least
+from samediff.ops.integers import sizes_of
 from samediff.ops.precision import widened
 from samediff.ops.primitives.indexed import Scatter, checked_index
 from samediff.ops.primitives.movement import assume, full, positions, reshape, transpose
@@ -146,6 +147,9 @@ def _pool(node: Node) -> Any:
         and _rounded_up(declared, image).counts(image) != declared.counts(image)
     ):
         geometry = _rounded_up(declared, image)
+        if node.get("count_include_pad") and set(geometry.dilations) != {1}:
+            # ONNX's test case counts the cells past the padding, and its reference and ONNX Runtime do not.
+            node.refuse("count_include_pad together with ceil_mode and dilations")
     rank = len(image)
     if node.kind == "LpPool" or node.wants(1) or geometry is not declared or not _is_even(geometry) or rank > 3:
         return node.whole(lambda: _any_pool(node, geometry, declared))
@@ -213,12 +217,10 @@ def _unpool(node: Node) -> SDVariable:
     image = node.shape[2:]
     sides = zip(image, *geometry_of(node, image, node["kernel_shape"]), strict=True)
     shape = (*node.shape[:2], *((size - 1) * stride + kernel - a - b for size, kernel, stride, _, a, b in sides))
+    shape = sizes_of(node.sizes(2)) if node.has(2) else shape
     zeros = full(node.graph, (product(shape),), 0, node.x.dataType())
     places = checked_index(assume(node.input(1), node.shape), product(shape), wrap=False)
-    y = reshape(Scatter((0,), "set")(zeros, node.x, places), shape)
-    if not node.has(2):
-        return y
-    return node.sd.nn.pad(y, [(0, size - own) for size, own in zip(node.known_sizes(2), shape, strict=True)])
+    return reshape(Scatter((0,), "set")(zeros, node.x, places), shape)
 
 
 @maps("Col2Im", whole=True)

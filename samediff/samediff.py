@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Self
 
 from samediff.autodiff.derivatives import Derivatives
-from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
 from samediff.editing import Editing
 from samediff.evaluating import Evaluating

@@ -41,6 +41,7 @@ nav:
       - drawing.md
       - debugging.md
       - exporting.md
+      - command.md
   - Classes: [] # tools/api_reference.py fills this
   - Ops:
       - reference/README.md

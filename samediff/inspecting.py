@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from samediff.autodiff.losses import choose_losses
-from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.errors import ArgumentError
 from samediff.debugging.eager import EagerValues
 from samediff.debugging.listening import ListenedExecutable
 from samediff.debugging.nonfinite import NonFinite, find_non_finite
@@ -17,7 +17,6 @@ from samediff.running import Feed
 from samediff.runtime.plan import Executable, Plan
 from samediff.training.data import as_feed
 from samediff.training.trainer import Trainer
-from samediff.variable import SDVariable
 
 
 class Inspecting(Fitting, Differentiating):
@@ -114,15 +113,6 @@ class Inspecting(Fitting, Differentiating):
         feed = dict(feed or {})
         with self.graph.lock:
             wanted = None if gradients is False else () if gradients is True else (gradients,)
-            _, results = self._with_gradients((outputs or (self._results() if wanted is None else ()), wanted))
+            chosen = self.graph.chosen_outputs(outputs) if wanted is None else outputs
+            _, results = self._with_gradients((chosen, wanted))
             return self._plan(self._fed(feed), tuple(results), training), feed
-
-    def _results(self) -> list[SDVariable]:
-        """Those of `setOutputs`, or else the results of the ops that no op reads."""
-        graph = self.graph
-        read = {argument for op in graph.ops.values() for argument in op.arguments}
-        last = (each for op in graph.ops.values() if read.isdisjoint(op.results) for each in op.results)
-        found = graph.find_all(self.outputs() or ()) or list(last)
-        if not found:
-            raise GraphError("the graph has no ops")
-        return found

@@ -65,5 +65,5 @@ class Saving(Namespace):
         if not isinstance(path, (str, os.PathLike)):
             _stream(path, "write")
         with self.graph.lock:
-            built, weights = model.model_of(self.graph, model.chosen_outputs(self.graph, outputs), training)
+            built, weights = model.model_of(self.graph, self.graph.chosen_outputs(outputs), training)
         files.write(built, weights, path)

@@ -113,6 +113,18 @@ class Graph:
         """The variables for names, variables, and collections of them."""
         return [self.find(key) for key in flattened(keys)]
 
+    def chosen_outputs(self, given: Sequence[object]) -> list[SDVariable]:
+        """Those given, else those that the graph records, else the results that no op reads. None comes twice."""
+        if given:
+            found = self.find_all(given)
+        else:
+            read = {each for op in self.ops.values() for each in op.arguments} | {*self.state_updates.values()}
+            unread = [each for op in self.ops.values() for each in op.results if each not in read and not each.region]
+            found = [each for each in self.outputs or () if not each.removed] or unread
+        if not found:
+            raise ArgumentError("there are no outputs; name at least one variable")
+        return list(dict.fromkeys(found))
+
     def atomically(self, build: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """Call `build`. If it fails, take back all that it added."""
         with self.lock:

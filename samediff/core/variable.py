@@ -32,7 +32,7 @@ class Cell:
 
     __slots__ = ("array", "pinned", "version")
     loans: ClassVar[list[int]] = [0]  # counts the times that any cell's array was handed out to be kept
-    changes: ClassVar[list[int]] = [1]  # the latest `version` of any cell
+    changes: ClassVar[list[int]] = [1]  # the latest `version` of any cell that has changed
     version: int  # grows when the array is replaced, and before the first update after a loan
 
     def __init__(self, array: Array) -> None:
@@ -45,7 +45,9 @@ class Cell:
             self._note_change()
 
     def _note_change(self) -> None:
-        Cell.changes[0] = version = next(_versions)
+        version = next(_versions)
+        if hasattr(self, "version"):  # nothing can have read a new cell
+            Cell.changes[0] = version
         object.__setattr__(self, "version", version)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -82,10 +82,12 @@ class Profile:
         if hidden:
             sums = sum(row.seconds for row in hidden), sum(row.bytes for row in hidden)
             shown.append(ProfileRow(f"({len(hidden):,} more)", *sums, None, False, ""))
-        lines = [["Time", "Share", "Memory", by.capitalize(), *["Type", "Line"] * (by == "op")]]
+        # All the ops of an imported model have the line of the import.
+        columns = 4 if by != "op" else 6 if len({row.line for row in rows if row.op}) > 1 else 5
+        lines = [["Time", "Share", "Memory", by.capitalize(), "Type", "Line"][:columns]]
         for row in shown:
-            where = [row.op.opName() if row.op else "", row.line] * (by == "op")
-            lines.append([*self._times(row.seconds), bytes_text(row.bytes), row.name, *where])
+            where = [row.op.opName() if row.op else "", row.line]
+            lines.append([*self._times(row.seconds), bytes_text(row.bytes), row.name, *where][:columns])
         return (
             f"{seconds_text(self.seconds)} on {self.backend}, the median of {self.runs} runs; "
             f"{seconds_text(self.plainSeconds)} a call without the clocks. Memory: {bytes_text(self.peakBytes)}.\n\n"

@@ -201,7 +201,7 @@ def test_eager_mode_runs_each_op_once(sd, capsys):
     y = sd.enableEagerMode().print(sd.constant(1), "start")
     assert capsys.readouterr().out == "start: 1\n"
     for _ in range(1500):
-        y = y + 1
+        y = y + sd.constant(1)
     assert y.getArr() == 1501 and capsys.readouterr().out == ""
 
 

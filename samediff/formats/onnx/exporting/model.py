@@ -12,7 +12,7 @@ from onnx import helper
 from samediff.compiler.control import unmeasured
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array, DataType
-from samediff.core.errors import ArgumentError, FormatError
+from samediff.core.errors import FormatError
 from samediff.core.graph import Graph
 from samediff.core.memory import paused_collector
 from samediff.core.sizes import as_atom
@@ -27,19 +27,6 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 OPSET, IR_VERSION = 18, 8  # those of ONNX 1.13: the first with bitwise ops and scatters that take a maximum
-
-
-def chosen_outputs(graph: Graph, given: Sequence[object]) -> list[SDVariable]:
-    """Those given, else those that the graph records, else the results that no op reads. None comes twice."""
-    if given:
-        found = graph.find_all(given)
-    else:
-        read = {each for op in graph.ops.values() for each in op.arguments} | {*graph.state_updates.values()}
-        unread = [each for op in graph.ops.values() for each in op.results if each not in read and not each.region]
-        found = [each for each in graph.outputs or () if not each.removed] or unread
-    if not found:
-        raise ArgumentError("name at least one variable to export")
-    return list(dict.fromkeys(found))
 
 
 @paused_collector()

@@ -1,0 +1,83 @@
+"""The subcommands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+import samediff
+from samediff.command import actions
+from samediff.command.files import READERS
+from samediff.runtime.plan import BACKENDS
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"samediff: error: {message}; see '{self.prog} --help'\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like batch=32")
+    return name, _count(value)
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser. What it gives has the function to call as `action`."""
+    top = _Parser("samediff", description="Look at, run, profile and convert a model.")
+    top.add_argument("--version", action="version", version=f"samediff {samediff.__version__}")
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(action: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
+        own = commands.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
+        own.add_argument("model", metavar="MODEL", help=f"a saved graph, or a file ending in {', '.join(READERS)}")
+        own.set_defaults(action=action)
+        return own
+
+    command(actions.summary)
+    render, run, convert, profile = map(command, (actions.render, actions.run, actions.convert, actions.profile))
+
+    render.add_argument("-o", "--output", metavar="FILE", required=True, help="a .svg, .png, .pdf, .dot or .gv file")
+    render.add_argument("--gradients", action="store_true", help="draw the reverse pass too")
+    render.add_argument("--depth", type=_count, metavar="N", help="draw each scope at this depth as one node")
+    render.add_argument("--around", metavar="NAME", help="draw only what is near this variable, or in this scope")
+    render.add_argument("--radius", type=_count, default=2, metavar="N", help="how many ops count as near (default: 2)")
+    render.add_argument("--no-fold", action="store_true", help="draw every op, however many there are")
+
+    convert.add_argument("-o", "--output", metavar="FILE", required=True, help="a .samediff or .onnx file")
+    run.add_argument("-o", "--output", metavar="FILE", help="the .npz file for the results (default: print them)")
+    run.add_argument("--seed", type=int, metavar="N", help="restart the random stream from this")
+    for each in (run, convert, profile):
+        each.add_argument(
+            "-s", "--select", action="append", default=[], metavar="NAME", help="an output, in place of the model's own"
+        )
+    for each in (run, profile):
+        each.add_argument("-i", "--inputs", metavar="FILE", help="a .npz file of arrays by name, or one in a .npy file")
+        each.add_argument("--gradients", action="store_true", help="compute the gradients of the loss too")
+        each.add_argument("--training", action="store_true", help="have dropout and batch norm act as in training")
+        each.add_argument("--backend", choices=BACKENDS, help="what runs the model (default: cpu)")
+
+    profile.add_argument("--step", action="store_true", help="time a step of the model's training config")
+    profile.add_argument(
+        "--size",
+        type=_size,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="an unknown size of the inputs that are made up when there is no -i (default: 1)",
+    )
+    profile.add_argument("--by", choices=("op", "line", "type", "scope"), default="op", help="what a row stands for")
+    profile.add_argument("--limit", type=_count, default=20, metavar="N", help="the most rows (default: 20)")
+    profile.add_argument("--runs", type=_count, metavar="N", help="how many runs to time")
+    profile.add_argument("--kernels", action="store_true", help="list the compiled steps too")
+    profile.add_argument("--picture", metavar="FILE", help="write the graph, coloured by time")
+    profile.add_argument("--trace", metavar="FILE", help="write a Chrome trace")
+    return top

@@ -39,7 +39,9 @@ def test_the_examples_of_the_page(capsys):
     lines = re.findall(r"^samediff (.*)", page, re.M)
     assert len(lines) == 6 and list(map(command, lines)) == [0] * 6
     assert np.load("results.npz")["total"] == pytest.approx(8 * np.tanh(1))
-    assert "hidden" in Path("model.svg").read_text("utf-8") and json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert (
+        "hidden" in Path("model.svg").read_text("utf-8") and json.loads(Path("trace.json").read_text())["traceEvents"]
+    )
     assert "Parameters: 16" in (printed := capsys.readouterr().out) and "x (batch=256, 4)" in printed
 
 
@@ -130,6 +132,8 @@ def test_as_a_process(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     start = [sys.executable, "-m", "samediff"]
     assert subprocess.check_output([*start, "--version"], text=True) == f"samediff {samediff.__version__}\n"
-    with subprocess.Popen([*start, "summary", "model.samediff"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [*start, "summary", "model.samediff"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
         child.stdout.close()
         assert child.stderr.read() == b"" and child.wait() == 141

@@ -21,10 +21,17 @@ if TYPE_CHECKING:
     from samediff.drawing.view import View
     from samediff.samediff import SameDiff
 
+
+def _scope(op: DifferentialFunction) -> str:
+    from samediff.drawing.scopes import op_scope
+
+    return op_scope(op) or "(top)"
+
+
 _GROUPS: dict[str, Callable[[Place], str]] = {
     "line": lambda place: place.line,
     "type": lambda place: f"{place.op.opName()}{'_bp' * place.backward}" if place.op else "",
-    "scope": lambda place: place.op.scope or "(top)" if place.op else "",
+    "scope": lambda place: _scope(place.op) if place.op else "",
 }
 
 

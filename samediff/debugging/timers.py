@@ -40,8 +40,8 @@ def measure(plan: Plan, feeds: Iterable[Any], runs: int | None) -> Measured:
     """Time the plan `runs` times, or for about a fifth of a second."""
     if runs is not None and (not isinstance(runs, (int, np.integer)) or runs < 1):
         raise ArgumentError(f"runs must be a whole number from 1, not {runs!r}")
-    arrays, sizes = plan.rehearsal(feeds)
-    timed, start = _timed(plan), [array.copy() for array in arrays[: plan.state]]
+    timed, (arrays, sizes) = _timed(plan), plan.rehearsal(feeds)
+    start = [array.copy() for array in arrays[: plan.state]]
 
     def afresh() -> list[Array]:
         # Every run starts from the same weights, so that none meets a divergence which the next step would not.

@@ -7,13 +7,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from samediff import Adam, ArgumentError, DataType, OutOfRangeError, SameDiff, TrainingConfig
+from samediff import Adam, ArgumentError, DataType, GraphError, OutOfRangeError, SameDiff, TrainingConfig
 from samediff.compiler.cpu import jit, target
 from samediff.compiler.cpu.compile import Compiled
 from samediff.compiler.cpu.timing import TimedExecutable, TimingDriver
 from samediff.debugging.text import bytes_text, seconds_text
 
 FEED = {"x": np.linspace(-1, 1, 64 * 32, dtype=np.float32).reshape(64, 32)}
+
+
+@pytest.fixture(params=["numpy", "cpu"])
+def sd(request):
+    return SameDiff.create(request.param, seed=0)
 
 
 def model(sd):
@@ -128,6 +133,21 @@ def test_bad_requests(sd):
             sd.profile({index: 0}, **options)
     with pytest.raises(ArgumentError, match="by op"):
         sd.profile({index: 0}, runs=1).rows("colour")
+
+
+def test_cuda_is_refused(simulated):
+    model(sd := SameDiff.create("cuda"))
+    with pytest.raises(GraphError, match="not cuda"):
+        sd.profile(FEED)
+
+
+def test_an_imported_model_has_its_scopes(sd, tmp_path):
+    sd.math.exp("encoder/layer/exp", sd.placeHolder("x", DataType.FLOAT, 64, 32))
+    sd.exportOnnx(tmp_path / "model.onnx")
+    onnx = pytest.importorskip("onnx")
+    imported = onnx.load(tmp_path / "model.onnx")
+    imported.graph.node[0].name = "/encoder/layer/Exp"
+    assert "encoder/layer" in SameDiff.importOnnx(imported).profile(FEED, runs=1).table("scope")
 
 
 def test_units():

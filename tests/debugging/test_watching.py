@@ -50,7 +50,8 @@ def test_hooks_see_inputs_and_outputs_in_order(sd):
     assert ("after", "reduce_sum_bp", [[1, 1]], ()) in recorder.events
     count = len(recorder.events)
     assert pickle.loads(pickle.dumps(function))([1, 2]) == 5
-    sd.profile({x: [1, 2]}, runs=1)
+    if sd.backend != "cuda":
+        sd.profile({x: [1, 2]}, runs=1)
     sd.setListeners()
     assert function([1, 2]) == 5 and len(recorder.events) == count and not sd.graph.stepping
 

@@ -10,8 +10,7 @@ from samediff.ops.base.reductions import CommonReductions, reduction
 from samediff.ops.classes import reduce, reduce3
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import op
-from samediff.ops.precision import widened
-from samediff.ops.primitives.elementwise import LOG
+from samediff.ops.primitives.elementwise import LOG, cast
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -47,6 +46,5 @@ class Reductions(CommonReductions):
         array(1000.)
         """
         axes, keep = reduction_axes(input, dimensions, keepDims)
-        precision, x = widened(input)
-        shift, _, total = exponentials(x, axes)
-        return precision.give(drop(self.sd.where(total.eq(0), -math.inf, LOG(total) + shift), axes, keep))
+        shift, _, total = exponentials(cast(input, input.dataType().working), axes)
+        return cast(drop(self.sd.where(total.eq(0), -math.inf, LOG(total) + shift), axes, keep), input.dataType())

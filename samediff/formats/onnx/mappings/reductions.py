@@ -51,7 +51,10 @@ def _reduction(node: Node) -> Any:
     if method in ("max", "min") and (not filled or x.dataType() is DataType.BOOL):
         # Unlike the library's, these take BOOL, and give the least or greatest value for no elements.
         return node.whole(lambda: drop(reduce(method, x, axes), axes, keep))
-    result = attrgetter(method)(node.sd)(x, axes, keepDims=keep)
+    exact = (
+        as_type(x, DataType.DOUBLE) if x.dataType().is_integer and method in ("norm2", "mean", "math.logSumExp") else x
+    )
+    result = attrgetter(method)(node.sd)(exact, axes, keepDims=keep)
     return as_type(node.sd.math.log(result) if node.kind == "ReduceLogSum" else result, x.dataType())
 
 

@@ -16,6 +16,7 @@ from samediff.formats.importing.source import SourceGraph, SourceNode
 from samediff.ops.composite import Subgraph
 
 if TYPE_CHECKING:
+    from samediff.formats.importing.tensor_lists import TensorList
     from samediff.formats.importing.walk import Importer, Scope
     from samediff.variable import SDVariable
 
@@ -28,7 +29,7 @@ class Rows:
 
 
 # What a name of the file stands for: a tensor, a list of tensors, or nothing.
-Value: TypeAlias = "SDVariable | list[SDVariable] | Rows | None"
+Value: TypeAlias = "SDVariable | list[SDVariable] | Rows | TensorList | None"
 
 
 class Node:

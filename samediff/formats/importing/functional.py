@@ -1,0 +1,226 @@
+"""The mappings of `While` and `If` nodes whose bodies take and give tensors and `TensorList`s.
+
+`While` has the graphs `cond` and `body`, and an input for each carry. `If` has the graphs `branch_0`, `branch_1` and
+so on; its first input picks one, where false is 0, and the others are passed to it. The attribute `prefix`, if it is
+there, replaces the node's name before the names in the bodies.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.dtypes import DataType
+from samediff.core.errors import FormatError
+from samediff.core.shapes import LongShapeDescriptor
+from samediff.core.sizes import Dim, maximum, minimum
+from samediff.core.variable import Variable
+from samediff.formats.importing.control import branch, scalar
+from samediff.formats.importing.known import less_offset
+from samediff.formats.importing.node import Node
+from samediff.formats.importing.source import SourceGraph
+from samediff.formats.importing.tensor_lists import TensorList
+from samediff.ops.control.bodies import Variables, packaged
+from samediff.ops.integers import one_size
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+def _call(node: Node, graph: SourceGraph, arguments: Sequence[Any]) -> list[Any]:
+    return node.inline(graph, arguments, node.get("prefix"))
+
+
+def _tensor(value: Any) -> SDVariable:
+    """What stands for a value in one of the library's loops or branches."""
+    if isinstance(value, TensorList):
+        return value.stacked()
+    if not isinstance(value, Variable):
+        raise FormatError("a loop or a branch lacks one of its values")
+    return value  # type: ignore[return-value]
+
+
+def _like(model: Any, tensor: SDVariable) -> Any:
+    return TensorList.of(tensor, model.grows) if isinstance(model, TensorList) else tensor
+
+
+def _truth(x: SDVariable) -> SDVariable:
+    """A condition as a BOOL scalar. Any other scalar is true unless it is 0."""
+    return scalar(x) if x.dataType() is DataType.BOOL else scalar(x).neq(0)
+
+
+def choose(node: Node) -> tuple[Any, ...]:
+    """The mapping of `If`. An index out of range picks the last branch."""
+    branches = [node[f"branch_{side}"] for side in range(len(node.source.subgraphs()))]
+    picker, models = _truth(node.x) if len(branches) == 2 else scalar(node.x), list[Any]()
+    known = node.known(picker)
+    if known is not None and known.dtype != object:
+        side = int(known.item())
+        return tuple(_call(node, branches[side if 0 <= side < len(branches) else -1], node.values[1:]))
+
+    def among(low: int, high: int) -> Variables:
+        if high - low == 1:
+            models[:] = _call(node, branches[low], node.values[1:])
+            return [_tensor(each) for each in models]
+        middle = (low + high) // 2
+        upper = picker if picker.dataType() is DataType.BOOL else (picker >= middle) | (picker < 0)
+        return branch(upper, lambda: among(middle, high), lambda: among(low, middle))
+
+    results = among(0, len(branches))
+    return tuple(map(_like, models, results))
+
+
+def _passed_on(body: SourceGraph) -> set[int]:
+    """The carries that a body returns as it got them."""
+    sources = {name: name for name in body.parameters}
+    for node in body.ordered:
+        if node.kind == "Identity" and node.inputs and node.outputs and node.inputs[0] in sources:
+            sources[node.outputs[0]] = sources[node.inputs[0]]
+    pairs = zip(body.parameters, body.outputs, strict=True)
+    return {number for number, (old, new) in enumerate(pairs) if sources.get(new) == old}
+
+
+class _While:
+    """A `While` node. One that counts up to a known size becomes a scan, and the lists that it fills its outputs."""
+
+    def __init__(self, node: Node) -> None:
+        self.node, self.sd, self.first = node, node.sd, list[Any](node.values)
+        self.cond, self.body = node["cond"], node["body"]
+        if {len(self.cond.parameters), len(self.body.parameters), len(self.body.outputs)} != {len(self.first)}:
+            raise FormatError(f"its bodies do not take and give {len(self.first)} carries")
+        if len(self.cond.outputs) != 1:
+            raise FormatError("its condition must give one value")
+        # Those that never change are read from outside, where their values may be known.
+        self.changing = sorted(set(range(len(self.first))) - _passed_on(self.body))
+        self.counters: dict[int, Dim] = {}  # the carries that go up by one, with their first values
+        self.filled: dict[int, TensorList] = {}  # the lists that get one more element a step, with that write
+        self.length: Dim | None = None
+        self.grows = False
+        with node.graph.scratch():
+            streams, like = node.graph.streams, [self._stand_in(self.first[number]) for number in self.changing]
+            node.graph.trace(self._survey, like, private=False)
+            self.draws = node.graph.streams > streams
+
+    def _stand_in(self, value: Any) -> LongShapeDescriptor:
+        is_list = isinstance(value, TensorList)
+        return LongShapeDescriptor((), value.dtype) if is_list else _tensor(value).descriptor
+
+    def _with(self, values: dict[int, Any]) -> list[Any]:
+        return [values.get(number, each) for number, each in enumerate(self.first)]
+
+    def _test(self, values: list[Any]) -> SDVariable:
+        return _truth(_tensor(_call(self.node, self.cond, values)[0]))
+
+    def _survey(self, *parameters: SDVariable) -> Variables:
+        """Trace the bodies once, to find the counters, the shapes of the lists and how those are used."""
+        known, old = self.node.importer.known, self._with({})
+        for number, parameter in zip(self.changing, parameters, strict=True):
+            old[number] = old[number].stand_in(parameter) if isinstance(old[number], TensorList) else parameter
+        test, new = self._test(old), _call(self.node, self.body, old)
+        for number in self.changing:
+            if isinstance(old[number], TensorList) != isinstance(new[number], TensorList):
+                raise FormatError(f"its carry {number} is a list only before or only after a step")
+            if _is_integer(old[number]) and less_offset(known, _tensor(new[number])) == (old[number], 1):
+                start = known.value(self.first[number])
+                self.counters |= {} if start is None else {number: start.item()}
+        starts = {old[number]: start for number, start in self.counters.items()}
+        self.length = self._steps(test, starts)
+        origins = collections.Counter(each.origin() for each in new if isinstance(each, TensorList))
+        for number in self.changing:
+            before, after = old[number], new[number]
+            if not isinstance(after, TensorList):
+                continue
+            self.first[number] = self.first[number].expecting(after.shape)
+            if not before.looked_at and origins[before] == 1 and after.previous is before:
+                at = after.index
+                counter, offset = less_offset(known, at) if isinstance(at, Variable) else (None, 0)
+                if at is None or (counter is not None and starts.get(counter) == -offset):
+                    self.filled[number] = after
+                    self.grows |= at is None or after.grows
+        return []
+
+    def _steps(self, test: SDVariable, starts: dict[SDVariable, Dim]) -> Dim | None:
+        """The number of steps, if the test only asks that counters stay below known limits."""
+        known, limits, tests, seen = self.node.importer.known, [], [test], set()
+        while tests:
+            op = tests.pop().creator
+            kind = op.opName() if op else ""
+            if op in seen:
+                continue
+            seen.add(op)
+            if op and kind in ("and", "identity"):
+                tests += op.arguments
+                continue
+            if not op or kind not in ("less", "less_equal", "greater", "greater_equal") or len(op.arguments) != 2:
+                return None
+            low, high = op.arguments if kind.startswith("less") else op.arguments[::-1]
+            counter, offset = less_offset(known, low)
+            limit = known.value(high) if counter in starts and _is_integer(high) else None
+            if limit is None:
+                return None
+            limits.append(limit.item() + kind.endswith("equal") - starts[counter] - offset)
+        return maximum(minimum(*limits), 0)
+
+    def _step(self, carried: list[int], tensors: Variables, given: dict[int, Any]) -> tuple[Variables, Variables]:
+        """One step: the new values of the `carried`, and the new element of each filled list."""
+        new = _call(self.node, self.body, self._with(self._values(carried, tensors) | given))
+        return [_tensor(new[number]) for number in carried], [new[each].item for each in self.filled if each in given]
+
+    def _values(self, carried: list[int], tensors: Variables) -> dict[int, Any]:
+        return {number: _like(self.first[number], each) for number, each in zip(carried, tensors, strict=True)}
+
+    def _while(self, carried: list[int]) -> tuple[SDVariable, Variables]:
+        """The number of steps, and the last values of the `carried`."""
+        others = {number: self.first[number] for number in self.changing if number not in carried}
+        count, *last = self.sd.whileLoop(
+            [self.sd.fill((), DataType.LONG, 0), *(_tensor(self.first[number]) for number in carried)],
+            lambda _, state: self._test(self._with(self._values(carried, state[1:]))),
+            lambda _, state: [state[0] + 1, *self._step(carried, state[1:], others)[0]],
+        )
+        return count, last
+
+    def _scan(self, carried: list[int], length: Dim) -> Variables:
+        """The last values of the `carried` and of the counters, then the rows of the filled lists."""
+        sd, lists = self.sd, {number: self.first[number] for number in self.filled}
+        dtypes = {number: self.first[number].dataType() for number in self.counters}
+        numbers = [sd.range(start, start + length, 1, dtypes[number]) for number, start in self.counters.items()]
+        last, rows = sd.scan(
+            lambda _, old, counts: self._step(carried, old, lists | dict(zip(self.counters, counts, strict=True))),
+            [_tensor(self.first[number]) for number in carried],
+            numbers,
+            length,
+        )
+        return last + rows
+
+    def results(self) -> tuple[Any, ...]:
+        """The values after the loop."""
+        graph, sd = self.node.graph, self.sd
+        if self.length is None and not self.grows:
+            self.filled = {}
+            last = packaged(graph, "while", lambda: self._while(self.changing)[1])
+            return tuple(self._with(self._values(self.changing, last)))
+        unfilled = [number for number in self.changing if number not in self.filled]
+        if self.length is None and self.draws:
+            self.node.refuse("a loop that draws random numbers, grows a list and ends on a condition")
+        # A list's length must be known before it is filled, so such a loop runs once to count its steps.
+        length = one_size(self._while(unfilled)[0]) if self.length is None else self.length
+        carried = [number for number in unfilled if number not in self.counters]
+        results = packaged(graph, "while", lambda: self._scan(carried, length)) if carried or self.filled else []
+        values = self._values(carried, results[: len(carried)])
+        for (number, write), rows in zip(self.filled.items(), results[len(carried) :], strict=True):
+            first = self.first[number]
+            values[number] = first.ending_with(rows) if write.index is None else first.starting_with(rows, write.grows)
+        for number, start in self.counters.items():
+            if self.node.wants(number):
+                values[number] = sd.fill((), self.first[number].dataType(), start + length)
+        return tuple(self._with(values))
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Variable) and value.dataType().is_integer and not value.getShape()
+
+
+def repeat(node: Node) -> tuple[Any, ...]:
+    """The mapping of `While`."""
+    return _While(node).results()

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 Origins: TypeAlias = "frozenset[SDVariable | _Step]"
 
 _MOVES = {"reshape", "assume", "broadcast", "transpose", "slice", "concat", "cast"}
+_NORMS = ("batchnorm", "batchnorm_running")
 # As (primitive, position). These read an exponent, or a batch norm's statistics, and no weight is read so.
-_NEVER = {("pow", 1), *((name, position) for name in ("batchnorm", "batchnorm_running") for position in (1, 2))}
+_NEVER = {("pow", 1), *((name, position) for name in _NORMS for position in (1, 2))}
 # These read what must stay positive, such as a variance or a sum with an epsilon.
 _POSITIVE = {("sqrt", 0), ("log", 0), ("div", 1)}
 # These read a mean or a bound, or pass on no gradient.
@@ -68,7 +69,7 @@ class Roles:
             inputs, bodies = [*map(origins, op.arguments)], bodies_of(op)
             if isinstance(op, Apply) and op.opName() in _MOVES:
                 values[op.results[0]] = frozenset().union(*inputs)
-            elif not bodies or op.opName() in ("batchnorm", "batchnorm_running", "prelu"):
+            elif not bodies or op.opName() in _NORMS:
                 step = _Step(op.opName(), inputs)
                 for position, each in enumerate(inputs):
                     for origin in each:
@@ -89,7 +90,7 @@ class Roles:
             return False
         uses = [use for use in uses if use.role() not in _FIXED | _POSITIVE and not self._keeps_positive(use.step)]
         if array.size == 1:
-            uses = [use for use in uses if _is_layer(use.step)]
+            uses = [use for use in uses if self._is_layer(use)]
         if not uses or not array.size:
             return False
         # An LSTM's bias begins as ones for its forget gate, and zeros elsewhere.
@@ -100,12 +101,16 @@ class Roles:
         uses = self._uses[step]
         return step.name == "add" and bool(uses) and all(use.role() in _POSITIVE for use in uses)
 
-
-def _is_layer(step: _Step) -> bool:
-    """Whether even a single number that the step reads is a weight, as is the bias of a layer with one output."""
-    if step.name == "add":
-        return any(isinstance(origin, _Step) and origin.name == "matmul" for each in step.inputs for origin in each)
-    return step.name in ("matmul", "prelu", "batchnorm", "batchnorm_running")
+    def _is_layer(self, use: _Use) -> bool:
+        """Whether even a single number that is read so is a weight, as is the bias of a layer with one output."""
+        step = use.step
+        if step.name == "add":
+            return any(isinstance(each, _Step) and each.name == "matmul" for each in step.inputs[1 - use.position])
+        if step.name == "mul":
+            # A PReLU chooses between its input and this product.
+            other = step.inputs[1 - use.position]
+            return any(later.step.name == "select" and other in later.step.inputs[1:] for later in self._uses[step])
+        return step.name in ("matmul", *_NORMS)
 
 
 def _hides(array: Array) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from samediff.core.body import ops_behind
-from samediff.core.dtypes import DataType, as_array
+from samediff.core.dtypes import Array, DataType, as_array
 from samediff.core.enums import VariableType
 from samediff.core.errors import GraphError
 from samediff.core.graph import descriptor_of
@@ -53,8 +55,22 @@ def change_dtypes(edit: Edit, dtypes: Mapping[SDVariable, DataType]) -> None:
         if variable.cell and dtype is not variable.dataType():
             if variable.cell in edit.graph.borrowed:
                 raise GraphError(f"{variable.label!r} shares its array with a stored function, so it keeps its dtype")
-            cell = Cell(stored_copy(as_array(variable.cell.array, repr(variable.label), dtype)))
+            cell = Cell(stored_copy(_cast(variable, dtype)))
             cell.pinned = variable.cell.pinned
             edit.set(variable, cell=cell)
         edit.describe(variable, variable.descriptor._replace(dataType=dtype))
     edit.follow(ops_behind(edit.graph.variables))
+
+
+def _cast(variable: SDVariable, dtype: DataType) -> Array:
+    import ml_dtypes
+
+    assert variable.cell
+    array = variable.cell.array
+    if dtype.is_float and variable.dataType().is_float:
+        # A float type's extreme, as in the mask of an attention layer, stands for "as far as can be".
+        limits: Any = ml_dtypes.finfo
+        old, new = (float(limits(each).max) for each in (array.dtype, dtype.numpy))
+        if new < old and (extreme := abs(array) == old).any():
+            array = np.where(extreme, np.copysign(new, array.astype(np.float64)), array)
+    return as_array(array, repr(variable.label), dtype)

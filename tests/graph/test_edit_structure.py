@@ -189,6 +189,12 @@ def test_functions_and_trainers_follow_a_change_of_dtype():
     assert_allclose(loss(X), double.outputSingle({"x": X}, "loss"), rtol=1e-5, strict=True)
 
 
+def test_the_least_float_of_a_mask_becomes_that_of_the_new_dtype(sd):
+    mask = sd.constant("mask", np.float32([0, np.finfo("float32").min]))
+    sd.convertDataTypes("float16")
+    assert_array_equal(mask.eval(), np.float16([0, -65504]), strict=True)
+
+
 def test_eager_values_follow(sd):
     x = sd.enableEagerMode().constant(np.float32(2))
     y = x * 3

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch check-onnx bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -24,6 +24,10 @@ docs: .venv-docs/installed
 demo: .venv/installed
 	$(BIN)/python examples/digits.py build/digits.svg
 
+fine-tune: .venv/hub
+	mkdir -p build
+	$(BIN)/python examples/fine_tune.py build/tuned.onnx
+
 bench: .venv-bench/installed $(if $(findstring cuda,$(ARGS)),.venv-bench/cuda)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
@@ -32,6 +36,12 @@ bench-ops: .venv-bench/installed
 
 check-torch: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.catalogue --check $(ARGS)
+
+check-onnx: .venv-bench/models
+	.venv-bench/bin/python -m benchmarks.models.check $(ARGS)
+
+bench-onnx: .venv-bench/models
+	.venv-bench/bin/python -m benchmarks.models $(ARGS)
 
 bench-loops: .venv/installed
 	$(BIN)/python -m benchmarks.loops
@@ -53,6 +63,10 @@ install-check:
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@
 
+.venv/hub: .venv/installed
+	$(BIN)/pip install -q huggingface_hub "tokenizers>=1"
+	touch $@
+
 .venv-docs/installed: pyproject.toml docs/requirements.txt
 	$(PYTHON) -m venv .venv-docs
 	.venv-docs/bin/pip install -q -e . -r docs/requirements.txt
@@ -61,6 +75,10 @@ install-check:
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
+
+.venv-bench/models: .venv-bench/installed benchmarks/models/requirements.txt
+	.venv-bench/bin/pip install -q -r benchmarks/models/requirements.txt
 	touch $@
 
 .venv-bench/cuda: .venv-bench/installed

@@ -37,6 +37,7 @@ nav:
       - control-flow.md
       - training.md
       - evaluation.md
+      - editing.md
       - saving.md
       - drawing.md
       - debugging.md

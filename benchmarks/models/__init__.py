@@ -1,0 +1,1 @@
+"""Published models in ONNX files, checked against ONNX Runtime and PyTorch, and timed beside ONNX Runtime."""

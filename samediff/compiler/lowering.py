@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ from samediff.compiler.statements import (
     Step,
     Store,
     box,
+    estimate,
 )
 from samediff.compiler.stores import Stores, axes_in
 from samediff.core.dtypes import DataType
@@ -76,6 +78,14 @@ def _pads(update: Node) -> bool:
     """Whether an update puts a border round short rows, where filling and copying beats testing each vector."""
     base, piece = update.inputs
     return number_in(base) is not None and len(base.shape) > 1 and base.shape[-1] != piece.shape[-1]
+
+
+def _frames(update: Node) -> bool:
+    """Whether an update pads a large image, leaving its last axis as it is."""
+    primitive, (base, piece) = update.primitive, update.inputs
+    assert isinstance(primitive, Update)
+    plain = primitive.mode == "set" and set(primitive.steps) == {1} and number_in(base) is not None
+    return plain and len(base.shape) > 2 and base.shape[-1] == piece.shape[-1] and estimate(product(base.shape)) > 4096
 
 
 class _Lowering(Stores):
@@ -236,8 +246,10 @@ class _Lowering(Stores):
                 key = (operand, index[: len(operand.shape)], ())
                 if any(each.op == "load" and each.detail.buffer is buffer for each in walk(self.value(*key))):
                     self.known[key] = load(Access(self.temporary(operand), flatten(key[1], operand.shape)))
-        elif isinstance(primitive, Update) and not is_patch(node) and not _pads(node):
+        elif isinstance(primitive, Update) and not is_patch(node) and not _pads(node) and not _frames(node):
             return self._elementwise(primitive, node)
+        elif isinstance(primitive, Update) and _frames(node):
+            return self._framed(primitive, node)
         else:
             buffer = self._allocate(node)
             self.fill(buffer, node.shape, lambda at: self.value(base, at))
@@ -259,6 +271,23 @@ class _Lowering(Stores):
             else load(target).apply("accumulate" if primitive.mode == "add" else primitive.mode, value),
             ordered=ordered,
         )
+
+    def _framed(self, primitive: Update, node: Node) -> None:
+        """Write the piece, and then the base in the slabs before and after it along each axis."""
+        (base, piece), buffer = node.inputs, self._allocate(node)
+
+        def part(starts: Shape, shape: Shape, source: Node) -> None:
+            axes, index = box(shape)
+            at = tuple(map(operator.add, starts, index))
+            self.emit(
+                axes, Access(buffer, flatten(at, node.shape)), self.value(source, at if source is base else index)
+            )
+
+        part(primitive.starts, piece.shape, piece)
+        for axis, (start, size) in enumerate(zip(primitive.starts, piece.shape, strict=True)):
+            for first, count in ((0, start), (start + size, node.shape[axis] - start - size)):
+                starts = (*primitive.starts[:axis], first, *[0] * (len(node.shape) - axis - 1))
+                part(starts, (*piece.shape[:axis], count, *node.shape[axis + 1 :]), base)
 
     def _overlap(self, primitive: Overlap, node: Node) -> None:
         (patches,), start, rank = node.inputs, primitive.axis, len(primitive.image)

@@ -10,6 +10,7 @@ from samediff.compiler.builder import Builder, rebuild, rewritten
 from samediff.compiler.control import Control
 from samediff.compiler.handover import hand_over_rows
 from samediff.compiler.hoisting import hoist
+from samediff.compiler.layouts import sink_transposes
 from samediff.compiler.program import Call, Given, Input, Node, Program
 from samediff.compiler.pruning import prune
 from samediff.core.dtypes import DataType
@@ -96,4 +97,4 @@ def share_factorisations(program: Program) -> Program:
     return rewritten(program, rewrite)
 
 
-PASSES: list[Callable[[Program], Program]] = [unify_sizes, share_factorisations, optimize_control]
+PASSES: list[Callable[[Program], Program]] = [unify_sizes, share_factorisations, sink_transposes, optimize_control]

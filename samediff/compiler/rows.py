@@ -8,9 +8,10 @@ from samediff.compiler.expressions import Buffer, Rewriter
 from samediff.compiler.fusion import row_length
 from samediff.compiler.statements import Statement, Store, axis, estimate, extent
 from samediff.core.shapes import unflatten
-from samediff.core.sizes import Atom, Dim, atoms, product, substitute, unknowns
+from samediff.core.sizes import Atom, Dim, as_atom, atoms, product, substitute, unknowns
 
-_ENOUGH_ROWS = 64
+_ENOUGH_ROWS, _FEW_ROWS = 64, 8
+_LONG_ROW = 256  # elements
 
 
 def with_rows_of_products(statements: Sequence[Statement]) -> list[Statement]:
@@ -65,7 +66,7 @@ def _matched(store: Store, rows_of: dict[Buffer, set[Dim]]) -> Store | None:
 
 
 def with_more_rows(kernel: list[Store]) -> list[Store]:
-    """If a kernel's rows may be too few to share out, merge the next axis into them, as long as that is exact."""
+    """If a kernel's rows may be too few to share out, merge the next axis into them, as long as that is cheap."""
     written = {store.target.buffer for store in kernel}
 
     def by_row(store: Store) -> list[bool]:
@@ -78,7 +79,11 @@ def with_more_rows(kernel: list[Store]) -> list[Store]:
         ):
             break
         merged = [merging(store, 2) for store in kernel]
-        if any(map(_divides, merged)) or list(map(by_row, merged)) != list(map(by_row, kernel)):
+        # Dividing for each row is worth it only to a kernel that may have fewer rows than there are threads.
+        scarce = as_atom(rows) or (isinstance(rows, int) and rows < _FEW_ROWS)
+        long = max(estimate(product(map(extent, each.axes[1:]))) for each in merged) >= _LONG_ROW
+        costly = any(map(_divides, merged)) and not (scarce and long)
+        if costly or list(map(by_row, merged)) != list(map(by_row, kernel)):
             break
         kernel = merged
     return kernel

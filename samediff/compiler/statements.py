@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, load, sizes_in, walk
 from samediff.compiler.program import Node, Program
@@ -116,7 +116,7 @@ class Store:
         """The number of indices."""
         return product(map(extent, self.axes))
 
-    def rewritten(self, rewriter: Rewriter, **changes: object) -> Store:
+    def rewritten(self, rewriter: Rewriter, **changes: object) -> Self:
         """The statement with its expressions and accesses passed through `rewriter`."""
         marked = self.product
         fields = {

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from samediff.compiler.control import measured_within
 from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.driver import Driver
@@ -36,7 +34,10 @@ class Compiled:
         for buffer in late:
             buffer.role = "temporary"
         everything = list(in_order(self.steps))
-        self.regions = plan_regions([*map(_buffers, everything), late], self.measured)
+        uses = [*map(_buffers, everything), late]
+        self.regions = plan_regions(uses, self.measured)
+        # In the order of their last use, so that reading past the end of one fetches the next.
+        self.kept = list(dict.fromkeys(x for used in reversed(uses) for x in reversed(used) if x.role == "kept"))[::-1]
         self.threaded = any(isinstance(step, Blocked) and (step.shares, step.parts) != (1, 1) for step in everything)
         stores = [store for step in everything for nest in nests_of(step) for store in nest.stores]
         self.work = None if any(isinstance(step, Repeat) for step in everything) else work_of(stores, target)
@@ -56,7 +57,7 @@ class Compiled:
         return jit.assembly(self.text, self.target)
 
 
-def _buffers(step: Scheduled) -> Iterable[Buffer]:
+def _buffers(step: Scheduled) -> list[Buffer]:
     if isinstance(step, Step):
         return [*step.inputs, *step.outputs]
     return [access.buffer for nest in nests_of(step) for access in nest.accesses()]

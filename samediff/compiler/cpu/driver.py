@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
-from samediff.compiler.cpu.layout import PARTS, Layout, NestFunction, Room, Word, evaluate
+from samediff.compiler.cpu.layout import BLOCK, PARTS, Layout, NestFunction, Room, Word, evaluate
 from samediff.compiler.cpu.matmul import ProductWriter
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import choose_tile
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of
+from samediff.compiler.cpu.schedule import Block, Blocked, Scheduled, nests_of
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import choose_loops
 from samediff.compiler.cpu.work import is_wide, work_of
@@ -19,7 +19,7 @@ from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
 from samediff.compiler.memory import bytes_of
 from samediff.compiler.signatures import Signature
-from samediff.compiler.statements import Choose, Library, Repeat, Sizing, estimate
+from samediff.compiler.statements import Choose, Library, Repeat, Sizing
 from samediff.core.sizes import Atom, Dim
 
 _DIRECT_CALLS = 16
@@ -62,7 +62,7 @@ class Driver:
         """The value of a BOOL scalar."""
         return self.main.compare("ne", self.main.load(self.main.load(self.word(buffer), "ptr"), "i8"), 0)
 
-    def _entries(self, nests: Sequence[Nest], block: int | None) -> list[tuple[Value, Value]]:
+    def _entries(self, nests: Sequence[Nest], block: Block | None) -> list[tuple[Value, Value]]:
         """The code and the table of each nest."""
         functions: list[Value] = []
         words: list[int] = []
@@ -72,9 +72,11 @@ class Driver:
             if (signature.key, block) not in self._written:
                 function = NestFunction(self.module, signature.origins)
                 if nest.stores[0].product:
-                    ProductWriter(function, nest, choose_tile(nest.stores[0], self.target), block is not None).write()
+                    ProductWriter(function, nest, choose_tile(nest.stores[0], self.target), block).write()
                 else:
-                    NestWriter(function, nest, choose_loops(nest, self.target, block), block is not None).write()
+                    NestWriter(
+                        function, nest, choose_loops(nest, self.target, block and block.rows), block is not None
+                    ).write()
                 self._written[signature.key, block] = function, self.module.define(function)
             function, code = self._written[signature.key, block]
             functions.append(code)
@@ -99,9 +101,11 @@ class Driver:
             self.main.invoke(code, "void", self.frame, table, 0, 0, 0, 0)
 
     def _blocked(self, step: Blocked) -> None:
-        main, entries = self.main, self._entries(step.nests, min(estimate(step.block), estimate(step.rows)))
+        main, entries = self.main, self._entries(step.nests, step.typical())
         rows, block, grain, shares, parts = map(self.size, (step.rows, step.block, step.grain, step.shares, step.parts))
         wide = [is_wide(nest.stores[0]) for nest in step.nests]
+        if not isinstance(rows, int) or not isinstance(block, int):
+            main.store(self.word(BLOCK), main.extreme("min", rows, block))
         if any(wide):
             main.store(self.word(PARTS), parts)
         if step.parts == 1:

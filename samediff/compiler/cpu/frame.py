@@ -71,7 +71,7 @@ class Frame:
             len(compiled.inputs + compiled.outputs) - len(compiled.late),
             len(compiled.inputs),
         )
-        kept = [buffer for buffer in places if isinstance(buffer, Buffer) and buffer.role == "kept"]
+        kept = [buffer for buffer in compiled.kept if buffer in places]
         *starts, total = itertools.accumulate((_spaced(int(bytes_of(buffer))) for buffer in kept), initial=0)
         self._kept = aligned_zeros(total)
         words[[places[buffer] for buffer in kept]] = [self._kept.ctypes.data + start for start in starts]

@@ -14,6 +14,7 @@ from samediff.core.sizes import Atom, Dim, atoms, never_negative, terms_of
 BEGIN = Atom("symbol", "<begin>")  # the first row of the block
 END = Atom("symbol", "<end>")
 SHARE = Atom("symbol", "<share>")  # which share of the rows the block is in
+BLOCK = Atom("symbol", "<block>")  # the most rows of a block, where unknown sizes decide that
 PARTS = Atom("symbol", "<parts>")  # above 1 while threads share the columns of a product, with `SHARE` for the part
 LATER = Atom("symbol", "<later>")  # 1 if the share has had a block before, else 0
 

@@ -13,6 +13,7 @@ from samediff.compiler.cpu.lanes import Lanes, Point
 from samediff.compiler.cpu.layout import LATER, NestFunction
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import Tile
+from samediff.compiler.cpu.schedule import Block
 from samediff.compiler.cpu.vectorize import choose_loops, slope
 from samediff.compiler.cpu.work import STREAMED_BYTES, is_wide, right_bytes
 from samediff.compiler.expressions import Access, load
@@ -28,16 +29,20 @@ Ranges: TypeAlias = dict[Atom, tuple[Integer, Integer]]
 class ProductWriter(Lanes):
     """Writes `for panels and stretches of depth: for tiles: for depth: multiply and add`."""
 
-    def __init__(self, function: NestFunction, nest: Nest, tile: Tile, blocked: bool) -> None:
+    def __init__(self, function: NestFunction, nest: Nest, tile: Tile, block: Block | None) -> None:
         super().__init__(function, nest, None, tile.lanes)
         (self.statement,) = nest.stores
         assert self.statement.product
-        self.product, self.tile, self.blocked = self.statement.product, tile, blocked
+        self.product, self.tile = self.statement.product, tile
+        self.blocked = blocked = block is not None
         self.batch, self.row, self.column = self.statement.matrix_axes()
+        height = extent(self.row)
+        # The rows of each call are a multiple of this.
+        self.grain = block.grain if block and self.row == nest.axes[0] else height if isinstance(height, int) else 1
         self.depth: Ranges = {axis: self.bounds([axis], blocked) for axis in nest.reduced}
         self.kind = scalars.kind_of(self.statement.value.dtype)
         # Panels are read in the order of their memory, unless it is the left input that needs to stay in cache.
-        packed = slope(self.product.right, self.column) is None and not self.product.original
+        packed = slope(self.product.right, self.column) is None
         self.in_order = packed and slope(self.product.left, nest.reduced[-1]) == 1
         self.streamed = self.in_order and right_bytes(self.statement) >= STREAMED_BYTES
         self.over_blocks = blocked and nest.axes[0] in nest.reduced
@@ -50,11 +55,10 @@ class ProductWriter(Lanes):
         if self.blocked and is_wide(self.statement):
             rows, columns = (self.scalar(extent(each), Point({})) for each in (self.row, self.column))
             function.share_columns(rows, self.column, columns, self.tile.columns)
-        if original and slope(original, self.column) != 1:
+        if original:
             with function.when(function.compare("eq", self.scalar(self.product.packed, Point({})), 0)):
                 self._dot_products(original)
                 function.leave()
-            self.product = self.product._replace(original=None)
         batch = {axis: self.bounds([axis], self.blocked) for axis in self.batch}
         self._over(batch, Point({}), [], lambda point, _: self._matrix(point))
 
@@ -88,11 +92,23 @@ class ProductWriter(Lanes):
         top, bottom = self.bounds([self.row], self.blocked)
 
         def panels(body: Callable[[Point], None]) -> None:
-            columns = self.bounds([self.column], False)
+            columns = self.bounds([self.column], self.blocked)
             function.loop(*columns, self.tile.columns, lambda column, _: body(point.moved({self.column: column})))
 
         def tiles(at: Point, ranges: Ranges) -> None:
-            function.loop(top, bottom, self.tile.rows, lambda row, _: self._tile(at, row, bottom, ranges))
+            def run(start: Integer, stop: Integer, height: int, whole: bool) -> None:
+                function.loop(
+                    start, stop, height, lambda row, _: self._tile(at, row, height, None if whole else stop, ranges)
+                )
+
+            full, last = self.tile.rows, self.tile.last_rows
+            if last == full or not self.grain % full:
+                return run(top, bottom, full, not self.grain % full)
+            count = function.add(bottom, function.multiply(top, -1))
+            left = count % full if isinstance(count, int) else function.binary("urem", count, full)
+            end = function.add(bottom, function.multiply(left, -1))
+            run(top, end, full, True)
+            run(end, bottom, last, not self.grain % last)
 
         if self.in_order:
             panels(lambda at: self._stretches({}, axes, functools.partial(tiles, at)))
@@ -138,42 +154,22 @@ class ProductWriter(Lanes):
         return self.lanes_below(function.add(columns, function.multiply(start, -1)))
 
     def _right(self, point: Point, vector: Integer) -> Value:
-        function, right, original = self.function, self.product.right, self.product.original
+        right = self.product.right
         # Panels are padded to their full width.
-        mask = self._mask(point, vector) if original or slope(right, self.column) is not None else None
-        if not original:
-            return scalars.read(function, self._pointer(right, point, vector), self.kind, self.lanes, mask, True)
-        packed, origin = (
-            function.compare("ne", self.scalar(self.product.packed, point), 0),
-            point.moved(dict.fromkeys(self.depth, 0)),
-        )
-        pointer = function.select(packed, self._pointer(right, origin), self._pointer(original, origin))
-        for axis in self.depth:
-            stride = function.select(packed, *(self._stride(each, axis, point) for each in (right, original)))
-            pointer = function.at(pointer, function.multiply(point.axes[axis], stride), self.kind)
-        return scalars.read(
-            function,
-            function.at(pointer, function.multiply(vector, self.lanes), self.kind),
-            self.kind,
-            self.lanes,
-            mask,
-            True,
-        )
-
-    def _stride(self, access: Access, axis: Atom, point: Point) -> Integer:
-        stride = slope(access, axis)
-        assert stride is not None
-        return self.scalar(stride, point)
+        mask = self._mask(point, vector) if slope(right, self.column) is not None else None
+        return scalars.read(self.function, self._pointer(right, point, vector), self.kind, self.lanes, mask, True)
 
     def _left(self, point: Point, row: Integer) -> Value:
         return self.function.load(self._pointer(self.product.left, point.moved({self.row: row})), self.kind)
 
-    def _tile(self, point: Point, top: Integer, bottom: Integer, ranges: Ranges) -> None:
-        function, tile, height = self.function, self.tile, extent(self.row)
-        rows = [function.add(top, number) for number in range(tile.rows)]
-        if not isinstance(height, int) or height % tile.rows:
+    def _tile(self, point: Point, top: Integer, height: int, bottom: Integer | None, ranges: Ranges) -> None:
+        """One stretch of `height` rows, of which some may be past `bottom` if that is given."""
+        function, tile = self.function, self.tile
+        rows, end = [function.add(top, number) for number in range(height)], function.add(top, height)
+        if bottom is not None:
             # Past the end the last row is computed again, and stored again.
             rows[1:] = [function.extreme("min", row, function.add(bottom, -1)) for row in rows[1:]]
+            end = function.extreme("min", end, bottom)
         cells = [(point.moved({self.row: row}), vector) for row in rows for vector in range(tile.vectors)]
 
         def step(at: Point, totals: list[Value]) -> list[Value]:
@@ -194,7 +190,6 @@ class ProductWriter(Lanes):
         with function.when(function.binary("xor", spoilt, 1)):
             self._add(places, totals, ranges)
         with function.when(spoilt):
-            end = function.extreme("min", function.add(top, tile.rows), bottom)
             function.loop(top, end, 1, lambda row, _: self._guarded_row(point, row, ranges))
 
     def _add(self, places: Sequence[tuple[Value, Value | None]], totals: list[Value], ranges: Ranges) -> None:

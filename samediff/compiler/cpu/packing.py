@@ -6,17 +6,18 @@ import dataclasses
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from samediff.compiler.cpu.row_sums import RowSum
+from samediff.compiler.cpu.sharing import ByDepth
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
-from samediff.compiler.cpu.work import CACHED_BYTES, more_than, right_bytes
+from samediff.compiler.cpu.work import CACHED_BYTES, STREAMED_BYTES, more_than, right_bytes
 from samediff.compiler.expressions import Access, Buffer, constant, guarded, load, open_guards
 from samediff.compiler.statements import Product, Statement, Store, box, estimate, extent
 from samediff.core.shapes import flatten
 from samediff.core.sizes import Dim, ceil_divide, product, substitute, unknowns
 
-_FEW_ROWS = 24  # up to this many read the right input too seldom to repay copying it
-_DOT_ROWS = 8  # the same where copying it means transposing it, and dot products are the other way
+_MANY_ROWS = 512  # for each thread, which repay copying an input whose rows could be read in place
+_DOT_ROWS = 8  # up to this many do not repay transposing one, since dot products read it as it is
+_SHORT = 100  # rows for each thread, below which a part-filled last tile wastes much
 
 
 class Tile(NamedTuple):
@@ -25,6 +26,7 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    last_rows: int  # of the tiles that finish a block
 
     @property
     def columns(self) -> int:
@@ -39,8 +41,9 @@ def choose_tile(store: Store, target: Target) -> Tile:
     needed = -(-columns // lanes)
     # Narrow tiles load more for each multiplication.
     vectors = min(range(target.registers // 8, 0, -1), key=lambda count: -(-needed // count) * (count + 0.3))
-    heights = (6, 5, 4) if isinstance(extent(store.matrix_axes()[1]), int) and rows < 64 else (6,)
-    return Tile(min(rows, min(heights, key=lambda height: -(-rows // height) * (height + 0.1))), vectors, lanes)
+    height = min(rows, 8 if 16 * vectors <= target.registers else 6)
+    short = not isinstance(extent(store.matrix_axes()[1]), int) or rows < _SHORT * target.threads
+    return Tile(height, vectors, lanes, 2 if short and height == 6 else height)
 
 
 class Packing(Store):
@@ -53,18 +56,19 @@ def with_packing(statements: Sequence[Statement], target: Target, steady: Contai
     Packing a `steady` buffer costs nothing after the first call.
     """
     for statement in statements:
-        if not isinstance(statement, Store) or not statement.product or isinstance(statement, RowSum):
+        if not isinstance(statement, Store) or not statement.product or isinstance(statement, ByDepth):
             yield statement
             continue
         batch, row, column = statement.matrix_axes()
         right, width = statement.product.right, choose_tile(statement, target).columns
         rows, small = extent(row), right_bytes(statement) <= CACHED_BYTES
+        large = right_bytes(statement) > 2 * STREAMED_BYTES and estimate(extent(column)) > width
         packed: Dim
         if slope(right, column) != 1:
             packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
         else:
-            packed = 0 if small or estimate(extent(column)) <= width else more_than(rows, _FEW_ROWS)
-        if right.buffer in steady and not small and estimate(extent(column)) > width:
+            packed = int(large and isinstance(rows, int) and rows > _MANY_ROWS * target.threads)
+        if right.buffer in steady and (packed != 0 or (not small and estimate(extent(column)) > width)):
             packed = 1
         yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)
 

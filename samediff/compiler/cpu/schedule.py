@@ -7,21 +7,23 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE
+from samediff.compiler.cpu.layout import BEGIN, BLOCK, LATER, SHARE
 from samediff.compiler.cpu.packing import (
     Packing,
     choose_tile,
     with_packing,
 )
-from samediff.compiler.cpu.row_sums import RowSum, with_row_sums
+from samediff.compiler.cpu.sharing import ByColumns, ByDepth, with_shared_axes
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
-from samediff.compiler.cpu.work import SHARE_WORK, few_rows, padded, work_of
+from samediff.compiler.cpu.work import SHARE_WORK, STREAMED_BYTES, few_rows, padded, right_bytes, work_of
 from samediff.compiler.expressions import Access, Buffer, Rewriter, constant, guarded, load
 from samediff.compiler.fusion import Nest, kernels, mark_transient, nests, row_length
 from samediff.compiler.rows import with_more_rows, with_rows_of_products
 from samediff.compiler.statements import (
+    Choose,
     Nested,
     Repeat,
     Sizing,
@@ -40,7 +42,15 @@ from samediff.ops.primitives.reduction import accumulator, identity
 
 _BLOCK_BYTES = 1 << 15
 _PRODUCT_BLOCK_BYTES = 1 << 19
+_TILE_ROWS = 24  # a multiple of the height of every whole tile
 _PRODUCT_ROWS = 96  # enough to repay streaming the other input through the cache
+
+
+class Block(NamedTuple):
+    """What the code of a nest knows of the blocks that it is run on."""
+
+    rows: int  # about how many
+    grain: int  # divides that exactly
 
 
 @dataclass(eq=False)
@@ -58,6 +68,14 @@ class Blocked:
     shares: Dim
     parts: Dim
 
+    def typical(self) -> Block:
+        """The blocks."""
+        rows, block, shares, grain = self.rows, self.block, self.shares, 1
+        if isinstance(rows, int) and isinstance(block, int) and isinstance(shares, int):
+            grains = -(-rows // self.grain)
+            grain = math.gcd(rows, block, *(grains * share // shares * self.grain for share in range(shares)))
+        return Block(min(estimate(block), estimate(rows)), grain)
+
 
 Scheduled = Nest | Blocked | Step
 
@@ -72,22 +90,26 @@ def schedule(statements: Sequence[Statement], target: Target, watched: Sequence[
 
     `watched` is nothing, or the stored arrays among the inputs and then their version.
     """
-    prepared = list(_prepared(statements, target, steady_buffers(statements, watched[:-1]), repeated=False))
+    prepared = list(_prepared(statements, target, steady_buffers(statements, watched[:-1])))
     return _schedule(with_steady_kept(prepared, watched[:-1], watched[-1]) if watched else prepared, set(), target)
 
 
 def _prepared(
-    statements: Sequence[Statement], target: Target, steady: set[Buffer], repeated: bool
+    statements: Sequence[Statement], target: Target, steady: set[Buffer], invariant: set[Buffer] | None = None
 ) -> Iterator[Statement]:
-    """The statements with tiny loop bodies unrolled and products packed, each weight once for a whole loop."""
-    statements = list(with_row_sums(unrolled(statements) if repeated else statements, target, steady))
+    """The statements with tiny loop bodies unrolled and products packed, each weight once for a whole loop.
+
+    Inside a loop, `invariant` is what all its steps share.
+    """
+    if invariant is not None:
+        statements = unrolled(statements)
+    statements = list(with_shared_axes(statements, target, steady | invariant if invariant else steady))
     for statement in with_packing(statements, target, steady):
-        if isinstance(statement, Nested):
-            inside = repeated or isinstance(statement, Repeat)
-            kept = steady if isinstance(statement, Repeat) else set()
-            statement.bodies = [list(_prepared(body, target, kept, inside)) for body in statement.bodies]
+        if isinstance(statement, Choose):
+            statement.bodies = [list(_prepared(body, target, set(), invariant)) for body in statement.bodies]
         if isinstance(statement, Repeat):
             shared = set(statement.inputs).difference(statement.outputs)
+            statement.bodies = [list(_prepared(body, target, steady, shared)) for body in statement.bodies]
             early = [
                 each
                 for each in statement.bodies[0]
@@ -120,33 +142,20 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     found = nests(kernel)
     mark_transient(found, private)
     work, first = work_of(kernel, target), kernel[0]
-    sums = [store for store in kernel if isinstance(store, RowSum)]
-    slight = isinstance(work, int) and work < 2 * SHARE_WORK and all(store.shares == 1 for store in sums)
-    if not first.axes or first.axes[0] in first.ordered or slight:
+    if not first.axes or first.axes[0] in first.ordered:
         yield from found
         return
-    rows = extent(first.axes[0])
-    lengths = _row_lengths(found)
-    row_bytes = maximum(
-        1, sum(length * buffer.dtype.width() for buffer, length in lengths.items() if length is not None)
-    )
-    heights = [choose_tile(x, target).rows for x in kernel if x.product and x.matrix_axes()[1] == x.axes[0]]
-    if heights:
-        grain = max(heights, key=heights.count) if math.lcm(*heights) > 12 else math.lcm(*heights)
-        block = (
-            minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // grain * grain
-        )
-    else:
-        # A statement over the rows alone runs them in the lanes of a vector, as does one that transposes.
-        grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1
-        grain = grain if estimate(rows) >= 32 else 1
-        block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
-    shares = maximum(minimum(work // SHARE_WORK, ceil_divide(rows, grain), target.threads), 1)
-    few = 0 if sums else few_rows(kernel, target)
-    for store in sums:
-        depth = estimate(product(map(extent, store.reduced[1:])))
-        block, shares = maximum(block, -(-_PRODUCT_ROWS // (depth * grain)) * grain), store.shares
-    shares, parts = maximum(shares * (1 - few), 1), maximum(minimum(work // SHARE_WORK, target.threads) * few, 1)
+    rows, lengths = extent(first.axes[0]), _row_lengths(found)
+    row_bytes = maximum(1, sum(n * buffer.dtype.width() for buffer, n in lengths.items() if n is not None))
+    block, grain = _block_and_grain(kernel, rows, row_bytes, target)
+    fixed = next((store.shares for store in kernel if isinstance(store, ByDepth)), None)
+    few = 0 if fixed is not None else few_rows(kernel, target)
+    useful = minimum(work // SHARE_WORK, target.threads)
+    shares = maximum(minimum(useful, ceil_divide(rows, grain)) * (1 - few), 1) if fixed is None else fixed
+    parts = maximum(useful * few, 1)
+    if shares == parts == 1 and (len(found) == 1 or estimate(rows) < 2 * estimate(block)):
+        yield from found
+        return
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
     _keep_in_cache(found, local, minimum(block, rows), shares, rows * few)
     totals = [
@@ -157,6 +166,34 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
     ]
     yield Blocked(found, rows, block, grain, shares, parts)
     yield from nests(totals)
+
+
+def _block_and_grain(kernel: list[Store], rows: Dim, row_bytes: Dim, target: Target) -> tuple[Dim, int]:
+    """The rows of a block, and what those of a share must be a multiple of."""
+    products = [store for store in kernel if store.product and not store.matrix_axes()[0]]
+    widths = [choose_tile(store, target).columns for store in products if isinstance(store, ByColumns)]
+    if widths:
+        return math.lcm(*widths, 2 * _PRODUCT_ROWS), math.lcm(*widths)
+    tiled = [store for store in products if not isinstance(store, ByDepth)]
+    if tiled:
+        grain = choose_tile(max(tiled, key=lambda store: estimate(store.count())), target).last_rows
+        step = math.lcm(grain, _TILE_ROWS)
+        block = (
+            minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // step * step
+        )
+        streamed = any(right_bytes(store) >= STREAMED_BYTES for store in tiled)
+        block = maximum(block, 2 * _PRODUCT_ROWS // step * step if streamed else step)
+    else:
+        # A statement over the rows alone runs them in the lanes of a vector, as does one that transposes.
+        grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1
+        step = grain = grain if estimate(rows) >= 32 else 1
+        block = maximum(_BLOCK_BYTES // row_bytes // 16, 1) * grain
+    for store in products:
+        if isinstance(store, ByDepth):
+            # Each block reads and writes the whole result.
+            depth = estimate(product(map(extent, store.reduced[1:])))
+            block = maximum(block, -(-_PRODUCT_ROWS * (1 if tiled else 4) // (depth * step)) * step)
+    return block, grain
 
 
 def _reads_columns(store: Store) -> bool:
@@ -180,6 +217,7 @@ def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, sh
     last = {access.buffer: nest for nest in found for access in nest.accesses()}
     scratch: dict[Buffer, Buffer] = {}
     free: dict[object, list[Buffer]] = {}
+    height = block if isinstance(block, int) else BLOCK.size()
 
     def place(access: Access) -> Access:
         if access.buffer not in lengths:
@@ -193,7 +231,7 @@ def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, sh
                 else padded(block * length) * shares
             )
             scratch[access.buffer] = spare.pop() if spare else Buffer(access.buffer.dtype, size)
-        position = access.position - BEGIN.size() * length + SHARE.size() * padded(block * length)
+        position = access.position - BEGIN.size() * length + SHARE.size() * padded(height * length)
         return access._replace(buffer=scratch[access.buffer], position=position)
 
     for nest in found:

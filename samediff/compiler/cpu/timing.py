@@ -17,7 +17,7 @@ from samediff.compiler.cpu.executable import NativeExecutable
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
 from samediff.compiler.cpu.layout import Layout
 from samediff.compiler.cpu.printing import lines_of
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of
+from samediff.compiler.cpu.schedule import Block, Blocked, Scheduled, nests_of
 from samediff.compiler.cpu.support import LINE
 from samediff.compiler.cpu.target import Target, host
 from samediff.compiler.expressions import Buffer
@@ -96,7 +96,7 @@ class TimingDriver(Driver):
         self._count(function, function.add(row, function.convert("ptrtoint", slot, "i64")), began)
         return self.module.define(function)
 
-    def _entries(self, nests: Sequence[Nest], block: int | None) -> list[tuple[Value, Value]]:
+    def _entries(self, nests: Sequence[Nest], block: Block | None) -> list[tuple[Value, Value]]:
         slots = (Value(f"inttoptr ({literal(self._slots[nest])} to ptr)", "ptr") for nest in nests)
         entries = zip(super()._entries(nests, block), slots, strict=True)
         return [(self._wrapper, self.module.table([*entry, slot])) for entry, slot in entries]

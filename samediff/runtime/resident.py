@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -48,15 +49,15 @@ class _Resident(Cell):
         assert isinstance(cell, _Resident)
         return cell
 
-    def on_device(self) -> Any:
-        """The value as an array on the device."""
+    def on_device(self) -> tuple[Any, tuple[int, ...]]:
+        """The bytes of the value on the device, and its shape."""
         mirror: _Mirror = _SLOT.__get__(self)
         if mirror.memory is None:
-            mirror.memory = mirror.device.empty(mirror.shape, mirror.dtype)
+            mirror.memory = mirror.device.empty((math.prod(mirror.shape) * mirror.dtype.itemsize,), np.dtype(np.uint8))
         if not mirror.uploaded and mirror.host is not None:
             upload(mirror.device, mirror.device.address(mirror.memory), mirror.host)
             mirror.uploaded = True
-        return mirror.memory
+        return mirror.memory, mirror.shape
 
     def outdate(self) -> None:
         """Forget the host's copy, since the device's is being written."""
@@ -150,7 +151,7 @@ class DevicePlan(Plan):
             for cell in targets:
                 cell.outdate()
             # Only the CPU reads the version that follows the stored arrays.
-            stored = [(device.address(each), each.shape) for each in self._arrays] + [(0, ())] * bool(self._watched)
+            stored = [(device.address(each), shape) for each, shape in self._arrays] + [(0, ())] * bool(self._watched)
             if stored != self._stored:
                 self._stored, self._placing = stored, self._placing + 1
             self._synchronised = _CHANGES[0]

@@ -13,6 +13,7 @@ import numpy as np
 from samediff.compiler.cuda import nvrtc
 from samediff.compiler.cuda.errors import DeviceError, DeviceMemoryError
 from samediff.core.dtypes import Array, DataType
+from samediff.core.memory import paused_collector
 
 _INSTALL = 'install it with: pip install "samediff[cuda]"'
 _CUDA_TYPES = {DataType.FLOAT: 0, DataType.DOUBLE: 1, DataType.HALF: 2, DataType.BFLOAT16: 14}  # cudaDataType_t
@@ -137,7 +138,8 @@ class Device:
 
     def capture(self, start: Callable[[], None]) -> Callable[[], None]:
         """Record the work that `start` starts, without running it. The result starts it all as one CUDA graph."""
-        with self._capturing:
+        # The collector could unload a module, which would end the capture.
+        with self._capturing, paused_collector():
             self._capturing.begin_capture()
             try:
                 start()

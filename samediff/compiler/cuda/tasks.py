@@ -158,7 +158,7 @@ class _Scheduler:
         if not head:
             return Task(self._nests(statements, rows), rows, share, blocks)
         row = axis(0, rows)
-        made = Store((row,), Access(head.target.buffer, row.size()), Expr("product", head.value.dtype))
+        made = Store((row,), Access(head.target.buffer, row.size()), Expr("product", head.value.dtype, (), "product"))
         following = [self._in_rows(each, rows) for each in statements if isinstance(each, Store) and each is not head]
         return Task([Nest([made, *following])], rows, share, blocks, head)
 

@@ -1,0 +1,40 @@
+"""The simulator notices the faults that it is there to notice."""
+
+import numpy as np
+import pytest
+
+from tests.cuda import emulation
+
+FAULTS = [
+    ("a race", "p[t] = t; p[64 + t] = p[63 - t];"),
+    ("a race", "__shared__ int s[64]; s[t] = t; __syncthreads(); int v = s[63 - t]; s[t] = v;"),
+    ("a race", "if (t == 0) p[blockIdx.x] = 1; __syncthreads(); if (t == 0) p[2 + blockIdx.x] = p[1 - blockIdx.x];"),
+    ("out of bounds", "if (t == 0) p[128 + blockIdx.x] = 1;"),
+    ("different places", "if (t < 32) __syncthreads();"),
+    ("different places", "if (t % 2) __shfl_xor_sync(0xffffffffu, t, 1);"),
+    ("no fence", "if (t == 0) atomicInc((unsigned*)p, 1u);"),
+]
+SOUND = "__shared__ int s[64]; s[t] = t; __syncthreads(); p[64 * blockIdx.x + t] = __shfl_xor_sync(~0u, s[63 - t], 1);"
+SOURCE = "\n".join(
+    f'extern "C" __global__ void kernel{number}(int* p) {{ const int t = threadIdx.x; {body} }}'
+    for number, body in enumerate([SOUND, *(body for _, body in FAULTS)])
+)
+
+
+def run(device, number):
+    memory = device.put(np.zeros(128, np.int32))
+    with device:
+        device.launch(device.load(SOURCE)(f"kernel{number}"), 1 if number == 1 else 2, 64, [device.address(memory)])
+        assert not memory.get().any()
+        device.wait()
+    return memory.get()
+
+
+def test_barriers_and_shuffles(simulated):
+    assert run(simulated, 0).tolist() == [63 - (t ^ 1) for t in range(64)] * 2
+
+
+@pytest.mark.parametrize(("number", "fault"), [(n, fault) for n, (fault, _) in enumerate(FAULTS, 1)])
+def test_faults(simulated, number, fault):
+    with pytest.raises(emulation.KernelError, match=fault):
+        run(simulated, number)

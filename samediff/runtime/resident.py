@@ -69,6 +69,8 @@ class _Resident(Cell):
     @property
     def array(self) -> Array:
         mirror: _Mirror = _SLOT.__get__(self)
+        if (host := mirror.host) is not None:
+            return host
         with mirror.device:
             if mirror.host is None:
                 fresh = aligned_empty(mirror.shape, mirror.dtype)

@@ -85,11 +85,27 @@ def test_the_arguments_of_a_product(layer, dtype, tf32, code, compute):
     given, number = by_name(cublas.gemm_strided_batched_ex), np.ctypeslib.as_ctypes_type(dtype.working.numpy)
     assert [ctypes.cast(given.pop(name), ctypes.POINTER(number))[0] for name in ("alpha", "beta")] == [1, 0]
     assert given == {
-        **{"handle": cublas.create(), "transa": 1, "transb": 0, "m": 1, "n": 2, "k": 3, "batch_count": 4},
-        **{"a": 100, "atype": CudaDataType[code], "lda": 11, "stride_a": 12},
-        **{"b": 200, "btype": CudaDataType[code], "ldb": 21, "stride_b": 22},
-        **{"c": 300, "ctype": CudaDataType[f"CUDA_R_{compute[:3]}"], "ldc": 31, "stride_c": 32},
-        **{"compute_type": cublas.ComputeType[f"COMPUTE_{compute}"], "algo": -1},
+        "handle": cublas.create(),
+        "transa": 1,
+        "transb": 0,
+        "m": 1,
+        "n": 2,
+        "k": 3,
+        "batch_count": 4,
+        "a": 100,
+        "atype": CudaDataType[code],
+        "lda": 11,
+        "stride_a": 12,
+        "b": 200,
+        "btype": CudaDataType[code],
+        "ldb": 21,
+        "stride_b": 22,
+        "c": 300,
+        "ctype": CudaDataType[f"CUDA_R_{compute[:3]}"],
+        "ldc": 31,
+        "stride_c": 32,
+        "compute_type": cublas.ComputeType[f"COMPUTE_{compute}"],
+        "algo": -1,
     }
     assert by_name(cublas.set_stream)["stream_id"] == 77
     assert by_name(cublas.set_workspace)["workspace_size_in_bytes"] == cupy.empty.call_args.args[0][0]

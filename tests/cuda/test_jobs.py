@@ -10,6 +10,7 @@ from benchmarks.frameworks.samediff import add_job
 from benchmarks.jobs import JOBS, make_job
 from benchmarks.runner import check_agreement
 from samediff import Adam, SameDiff, TrainingConfig
+from tests.cuda.devices import why_no_gpu
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cuda.md").read_text("utf-8")
 COUNTS = {name: (int(a), int(b)) for name, a, b in re.findall(r"^\| ([\w-]+) \| (\d+) \| (\d+) \|", PAGE, re.MULTILINE)}
@@ -35,11 +36,12 @@ def test_no_job_takes_more_launches_than_the_manual_says(simulated, name):
 @pytest.mark.parametrize("seed", [None, 1], ids=["listed", "odd"])
 @pytest.mark.parametrize("name", JOBS)
 def test_at_full_size(gpu, request, name, seed):
-    if not request.config.getoption("--simulate-cuda") and (name not in ("logreg", "ode", "mlp-small") or not seed):
+    quick = seed and name in ("logreg", "ode", "mlp-small")
+    if not (quick or request.config.getoption("--simulate-cuda") or not why_no_gpu()):
         pytest.skip("slow on the simulator; run make test-cuda")
     job, answers = make_job(name, seed), {}
     for backend in ("cuda", "numpy"):
         plan, feed = prepared(job, backend)
-        first = plan(feed.values())
-        answers[backend] = [np.float32([*first, *plan(feed.values())])] if job.trains else first
+        calls = [plan(feed.values()) for _ in range(3 if job.trains else 1)]
+        answers[backend] = [np.float32(calls).ravel()] if job.trains else calls[0]
     check_agreement(name, job, answers)

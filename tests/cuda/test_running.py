@@ -56,7 +56,7 @@ def test_training_goes_on_across_backends_files_and_pickles(gpu, tmp_path):
 
 def test_a_step_is_one_graph_and_moves_only_the_batch(simulated):
     sd = classifier("cuda")
-    sd.fitBatch(BATCH)
+    sd.fitBatch(BATCH), sd.fitBatch(BATCH)
     simulated.counts.clear()
     for _ in range(3):
         sd.fitBatch(BATCH)

@@ -185,7 +185,7 @@ def test_a_loop_too_large_for_a_block_is_a_launch_for_each_step(monkeypatch, mos
 def test_the_host_runs_large_while_loops_and_branches():
     def build(sd, x):
         (y,) = sd.whileLoop([abs(x)], lambda sd, v: v[0].max() < 20, lambda sd, v: [v[0] * 2])
-        return [sd.ifCond(y.sum() > 0, lambda sd: y[y > 9], lambda sd: y[y > 1])]
+        return [sd.ifCond(y.sum() > 0, lambda sd: y[y > 9].sum(), lambda sd: y.sum())]
 
     check(build, normal(17_001), expect=["\nwhile", "\nif"])
 
@@ -198,6 +198,10 @@ def test_a_branch_inside_a_kernel_checks_its_sizes():
     with pytest.raises(ShapeError):
         function([1, 2], [1, 2, 3])
     assert "        require" in function.explain("loops")
+
+
+def test_the_ends_of_a_slice_may_be_far_beyond_32_bits():
+    check(lambda sd, x: [x[5 - 2**62 : 2**62 + 3] * 2], normal(9), unknown=True)
 
 
 def test_indices_of_64_bits(simulated, monkeypatch):

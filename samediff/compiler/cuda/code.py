@@ -119,11 +119,7 @@ class Point:
 
     def _polynomial(self, size: Dim, kind: str) -> str:
         if isinstance(size, int):
-            return (
-                str(size)
-                if 0 <= size < 2**31
-                else scalars.number(size, DataType.LONG if size**2 >> 62 else DataType.INT)
-            )
+            return scalars.number(size, DataType.LONG) if _is_long(size) else f"({size})" if size < 0 else str(size)
         # The terms of a remainder, times a stride, may overflow though their sum cannot. Unsigned ones wrap back.
         wraps = kind == "idx" and any(m and factor < 0 for m, factor in size.terms) and _divisions(size)
         cast, parts = "uidx({})" if wraps else "i64({})" if kind == "i64" else "{}", []
@@ -143,16 +139,16 @@ class Point:
         if atom.kind == "symbol":
             return code.names.get(atom) or f"{kind}({code.parameters.setdefault(atom, f'n{len(code.parameters)}')})"
         sizes = atom.arguments()
-        first, *others = (self._polynomial(each, kind) for each in sizes)
+        # What is clipped, such as the end of a slice, may be far beyond any array.
+        exact = "i64" if atom.kind != "div" or any(map(_is_long, sizes)) else kind
+        first, *others = (self._polynomial(each, exact) for each in sizes)
         if atom.kind != "div":
             for other in others:
-                first = self._let(kind, scalars.operate(atom.kind, DataType.LONG, first, other))
-            return first
+                first = self._let(exact, scalars.operate(atom.kind, DataType.LONG, first, other))
+            return self._let(kind, first)
         if not all(map(never_negative, sizes)):
-            return self._let(
-                kind, f"floor_divide<{'i64' if kind == 'i64' or _is_long(sizes[1]) else kind}>({first}, {others[0]})"
-            )
-        unsigned = "u64" if kind == "i64" or _is_long(sizes[1]) else "uidx"
+            return self._let(kind, f"floor_divide<{exact}>({first}, {others[0]})")
+        unsigned = "u64" if exact == "i64" else "uidx"
         quotient = f"{unsigned}({first}) / {unsigned}({others[0]})"
         return self._let(kind, quotient if isinstance(sizes[1], int) else f"{others[0]} == 0 ? 0 : {quotient}")
 

@@ -219,7 +219,7 @@ class _TaskWriter:
             for buffer, size in local.items():
                 name = code.fresh("held")
                 code.line(f"{scalars.stored_type(buffer.dtype)} {name}[{size}];")
-                for at in range(size) if buffer in outer else ():
+                for at in range(size) if buffer in outer or buffer.role != "temporary" else ():
                     element = Point(code).element(Access(buffer, at), buffer in written)
                     code.line(f"{name}[{at}] = {element};")
                     copies += [f"{element} = {name}[{at}];"] * (buffer in written)

@@ -1,6 +1,7 @@
 """Loops, branches, sizes from data and random graphs through ONNX Runtime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from samediff import DataType, SameDiff
@@ -72,6 +73,7 @@ def test_draws_differ_between_runs_ops_and_steps():
     sd = SameDiff.create("numpy", seed=0)
     _, (steps,) = sd.scan(lambda *_: ([], [sd.random.uniform(0, 1, DOUBLE, 5)]), [], length=3)
     model = export(sd, steps, sd.random.uniform(0, 1, DOUBLE, 1, 5))
+    onnxruntime.set_seed(1)
     session = session_of(model)
     first, second = (np.concatenate(run(session, {})) for _ in range(2))
     assert len(np.unique([first, second])) == 40
@@ -87,3 +89,16 @@ def test_dropout_and_batch_norm_are_in_inference_form_unless_training():
     feed = {"x": np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)}
     assert set(op_types(assert_as_reference(sd, feed, [y], 1e-6))) == {"BatchNormalization", "Expand"}
     assert_as_reference(sd, feed, [y, *statistics, *sd.gradients(y * y, x)], 1e-5, training=True)
+
+
+def test_a_tensor_array_as_a_carry():
+    sd = SameDiff.create("numpy")
+    x, n = sd.placeHolder("x", DOUBLE, 2), sd.placeHolder("n", DataType.LONG)
+    array = sd.tensorArray(DOUBLE, n, 2)
+
+    def body(_, v):
+        return [v[0] + 1, array.write(v[1], v[0], array.read(v[1], v[0] - 1) * x)]
+
+    _, flow = sd.whileLoop([1, array.write(None, 0, x)], lambda _, v: v[0] < n, body)
+    found = exported_values(sd, {"x": [2.0, 3.0], "n": 3}, orders(sd, array.stack(flow), x, 1))
+    np.testing.assert_equal(found, [[[2, 3], [4, 9], [8, 27]], [17, 34]])

@@ -86,9 +86,8 @@ def test_activations_keep_their_limits(dtype):
         "relu relu6 leakyRelu sigmoid softplus softsign swish gelu preciseGelu exactGelu elu selu hardSigmoid hardTanh"
     )
     outputs = [getattr(sd.nn, name)(x).rename(name) for name in names.split()] + [sd.math.clipByValue(x, -1, 2)]
-    expected = sd.output(feed, outputs)
-    for (name, wanted), actual in zip(expected.items(), exported_values(sd, feed, outputs), strict=True):
-        np.testing.assert_allclose(actual, wanted, 1e-6, 1e-6, err_msg=name)
+    for y in outputs:
+        np.testing.assert_allclose(exported_values(sd, feed, [y])[0], y.eval(feed), 1e-6, 1e-6, err_msg=y.name())
 
 
 def test_bfloat16_is_rounded_as_in_the_graph():

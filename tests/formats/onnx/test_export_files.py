@@ -22,7 +22,7 @@ from samediff import (
 )
 from samediff.formats.onnx.exporting import files
 from tests.control.helpers import counting_square
-from tests.formats.onnx.exported import assert_as_reference, export, op_types, run
+from tests.formats.onnx.exported import assert_as_reference, export, op_types, run, session_of
 
 FLOAT = DataType.FLOAT
 
@@ -63,6 +63,8 @@ def test_a_placeholder_that_only_gives_a_size_is_an_input():
     (n,) = sd.placeHolder("x", FLOAT, "n").getShape()
     model = export(sd, sd.fill([(n - 4) // 3 + 2, 2], FLOAT, 1.0))
     assert [run(model, {"x": normal(size)})[0].shape for size in (0, 3, 7)] == [(0, 2), (1, 2), (3, 2)]
+    model = export(sd, sd.fill([(5 - n) // 3 + 1], FLOAT, 1.0))
+    assert [len(run(model, {"x": normal(size)})[0]) for size in (0, 5, 6)] == [2, 1, 0]
 
 
 def test_the_outputs_by_default():
@@ -197,3 +199,11 @@ def test_a_long_chain():
 def test_a_print_is_left_out():
     sd, y = dense()
     assert op_types(export(sd, sd.print(y, "y"))) == ["MatMul", "Add"]
+
+
+def test_an_array_stored_for_a_placeholder_is_its_default():
+    sd = SameDiff.create("numpy")
+    x = sd.placeHolder("x", DataType.DOUBLE, "n")
+    x.setArray([1.0, 2.0])
+    session = session_of(export(sd, x.mean()))
+    assert (session.run(None, {}), session.run(None, {"x": np.arange(7.0)})) == ([1.5], [3])

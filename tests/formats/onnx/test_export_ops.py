@@ -28,15 +28,35 @@ RUNS = [
 ]
 
 
-@pytest.mark.parametrize(("row", "precision", "unknown"), RUNS)
-def test_values_and_gradients(row, precision, unknown):
+def graph_of(row, precision, unknown):
+    """The graph, its feed, and its results with their first and second gradients."""
     sd, truth = SameDiff.create("numpy"), truth_of(row)
     arrays = [array.astype(precision) if array.dtype == np.float64 else array for array in row.arrays]
     inputs = placeholders(sd, arrays, unknown and not row.sized)
+    feed = {x.name(): array for x, array in zip(inputs, arrays, strict=True)}
     results = row.apply(sd, *row.arguments(sd, inputs))
-    groups = [results, *derivatives(sd, inputs, results, truth)][: 2 + EVERYTHING]
-    outputs = [each for group in groups for each in group]
-    found = iter(exported_values(sd, {x.name(): array for x, array in zip(inputs, arrays, strict=True)}, outputs))
+
+    def fed(stem, arrays, likes):
+        # As constants, they would settle the unknown sizes, and the file would have no arithmetic on those.
+        feed.update({f"{stem}{k}": array for k, array in arrays.items()})
+        sizes = {k: [size if isinstance(size, int) else -1 for size in likes[k].getShape()] for k in arrays}
+        return {k: sd.placeHolder(f"{stem}{k}", np.float32, *sizes[k]) for k in arrays}
+
+    offsets, directions = fed("offset", truth.offsets, results), fed("direction", truth.directions, inputs)
+    return (
+        sd,
+        feed,
+        [results, *derivatives(sd, inputs, results, truth._replace(offsets=offsets, directions=directions))],
+    )
+
+
+@pytest.mark.parametrize(("row", "precision", "unknown"), RUNS)
+def test_values_and_gradients(row, precision, unknown):
+    (sd, feed, groups), truth = graph_of(row, precision, unknown), truth_of(row)
+    results, groups = groups[0], groups[: 2 + EVERYTHING]
+    # The results go alone, because the runtime fuses only nodes that no gradient reads.
+    grads = [each for group in groups[1:] for each in group]
+    found = iter(exported_values(sd, feed, results) + (exported_values(sd, feed, grads) if grads else []))
     precision = np.float32 if any(each.dataType().numpy == np.float32 for each in results) else precision
     for order, (group, expectations) in enumerate(zip(groups, [truth.values, truth.first, truth.second], strict=False)):
         for variable, expected in zip(group, expectations, strict=True):

@@ -47,6 +47,9 @@ def _as_activation(context: Context, node: Node) -> Value | None:
         is_floor, limit = test.inputs[0] is x, writer.constant(bound, node.dtype)
         if is_floor and bound == 0:
             return writer.op("Relu", value)
+        if node.dtype is DataType.DOUBLE:
+            # ONNX Runtime cannot load a DOUBLE `Clip` that follows a `Relu`.
+            return writer.op("Max" if is_floor else "Min", value, limit)
         # A bound that is left out would be the largest finite number.
         other = writer.constant(math.inf if is_floor else -math.inf, node.dtype)
         return writer.op("Clip", value, *((limit, other) if is_floor else (other, limit)))

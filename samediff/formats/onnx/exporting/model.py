@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -47,7 +46,7 @@ def model_of(graph: Graph, outputs: Sequence[SDVariable], training: bool) -> tup
             if atom and atom.kind == "symbol" and atom not in writer.atoms:
                 writer.atoms[atom] = writer.op("Shape", values[variable], gives=LONG, start=axis, end=axis + 1)
     _require_sizes(program, writer)
-    inputs = [_random_key(writer, graph) if each is None else values[each] for each in sources]
+    inputs = [_random_key(writer) if each is None else values[each] for each in sources]
     values.update(zip(computed, (each.value for each in translate(writer, program, inputs)), strict=True))
     scope = writer.scope
     scope.outputs = [(values[each], each.getShape()) for each in outputs]
@@ -68,10 +67,9 @@ def _require_sizes(program: Program, writer: Shaper) -> None:
             raise FormatError(f"{node.origin and node.origin.describe()} needs the size {atom}, which no input has")
 
 
-def _random_key(writer: Shaper, graph: Graph) -> Value:
-    """A key that the runtime draws afresh for each run, from a seed that follows the graph's own random state."""
-    seed = float(zlib.crc32(graph.randomness.key.tobytes()) >> 8)
-    (draw,) = writer.step("RandomUniform", (), [DataType.DOUBLE], dtype=DataType.DOUBLE, seed=seed, shape=(1,))
+def _random_key(writer: Shaper) -> Value:
+    """A key that the runtime draws afresh for each run."""
+    (draw,) = writer.step("RandomUniform", (), [DataType.DOUBLE], dtype=DataType.DOUBLE, shape=(1,))
     writer.label = "random_key"
     return writer.op(
         "Squeeze", calculate(writer, lambda x: (x * 2.0**53).to(DataType.UINT64), draw), writer.constant([0])

@@ -30,7 +30,7 @@ def _count(x: Node, axes: tuple[int, ...]) -> Dim:
 
 def _summed(context: Context, op: str, x: Node, axes: tuple[int, ...]) -> Value:
     writer, count = context.writer, _count(x, axes)
-    wide = x.dtype if isinstance(count, int) and count <= _SHORT else DataType.DOUBLE
+    wide = x.dtype if never_negative(_SHORT - count) else DataType.DOUBLE
     return writer.cast(writer.op(op, writer.cast(context[x].value, wide), writer.constant(axes)), x.dtype)
 
 

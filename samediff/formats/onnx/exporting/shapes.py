@@ -12,7 +12,7 @@ import numpy as np
 from samediff.compiler.expressions import Expr, select
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import broadcast_shapes, solid, without
-from samediff.core.sizes import Atom, Dim, Shape, never_negative, product, terms_of
+from samediff.core.sizes import Atom, Dim, Shape, constant_term, never_negative, product, terms_of
 from samediff.formats.onnx.exporting.elementwise import apply, calculate
 from samediff.formats.onnx.exporting.writer import Value, Writer
 
@@ -25,8 +25,8 @@ class Tensor(NamedTuple):
 
 
 def _floored(a: Expr, b: Expr) -> Expr:
-    quotient = a / b
-    return select((a - quotient * b) * b < 0, quotient - 1, quotient)
+    """ONNX's `Div` truncates, but its `Mod` has the divisor's sign."""
+    return (a - a.apply("Mod", b if b.op == "const" else select(b.test("eq", 0), 1, b))) / b
 
 
 class Shaper(Writer):
@@ -50,6 +50,13 @@ class Shaper(Writer):
         if atom.kind == "symbol":
             return self.atoms[atom]
         arguments = atom.arguments()
+        if atom.kind == "div" and isinstance(arguments[1], int) and constant_term(arguments[0]) < 0:
+            # With whole multiples added, the dividend is mostly not negative, and then truncating is flooring.
+            lowered = constant_term(arguments[0]) // arguments[1]
+            raised = terms_of(arguments[0] - lowered * arguments[1])
+            return self.folded(
+                "add", [self._atom(atom._replace(operands=(raised, atom.operands[1]))), self.size(lowered)]
+            )
         operands = [self.constant(each) if isinstance(each, int) else self.size(each) for each in arguments]
         if atom.kind == "div" and not all(map(never_negative, arguments)):
             return calculate(self, _floored, *operands)

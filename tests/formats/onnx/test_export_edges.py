@@ -213,3 +213,13 @@ def test_matrices_that_are_singular_or_not_finite():
     assert_as_reference(sd, feed, [*outputs, linalg.lstsq(a[:4], np.ones(2)), *linalg.qr(a[[0, 2, 3]])], 1e-12)
     with pytest.raises(Exception, match="the matrix is singular"):
         exported_values(sd, feed, [linalg.matrixInverse(a)])
+
+
+def test_an_image_smaller_than_its_windows_fails_the_run():
+    sd = SameDiff.create("numpy")
+    y = sd.placeHolder("x", DataType.FLOAT, 1, 1, "height", 1)
+    for _ in range(3):
+        y = sd.cnn.maxPooling2d(y, Pooling2DConfig(kH=3, kW=1, sH=2))
+    model = assert_as_reference(sd, {"x": np.ones((1, 1, 15, 1), np.float32)}, [y])
+    with pytest.raises(Exception, match="height must be at least 15"):
+        run(model, {"x": np.ones((1, 1, 14, 1), np.float32)})

@@ -12,7 +12,7 @@ import numpy as np
 from samediff.compiler.builder import Builder, rewritten
 from samediff.compiler.control import Control, programs_in
 from samediff.compiler.expand import Expansion, expand
-from samediff.compiler.passes import PASSES
+from samediff.compiler.passes import optimize_control, share_factorisations, unify_sizes
 from samediff.compiler.program import Call, Node, Program
 from samediff.compiler.pruning import prune
 from samediff.core.body import Body
@@ -131,7 +131,8 @@ def prepare(outputs: Sequence[SDVariable], training: bool) -> tuple[Program, lis
     program, sources = expand([], [], outputs, training, _WithTwins)
     if inside := [each.label for each in sources if each is not None and each.region]:
         raise GraphError(f"{inside[0]!r} has a value only as its body runs; return it from there to export it")
-    for each in PASSES:
+    # Not the passes that choose layouts for the backends: they would part the twins from what runtimes fuse with them.
+    for each in (unify_sizes, share_factorisations, optimize_control):
         program = each(program)
     program = prune(_Substitution()(program))
     nodes = (node for inner in programs_in(program) for node in inner.nodes if type(node.primitive) not in RULES)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
 
 from samediff.compiler.control import Branch, Loop
 from samediff.compiler.program import Node, Program
+from samediff.core.shapes import Requirement
+from samediff.core.sizes import Atom, Dim, never_falls, substitute, unknowns
 from samediff.formats.onnx.exporting import arithmetic, indexing, movement, reductions, twins
 from samediff.formats.onnx.exporting.context import RULES, Context, rule
 from samediff.formats.onnx.exporting.elementwise import apply
@@ -33,13 +36,33 @@ def translate(writer: Shaper, program: Program, inputs: Sequence[Value]) -> list
 
 def _conditions(writer: Shaper, program: Program) -> list[tuple[Value, str]]:
     """The requirements on sizes. Without them, ONNX would stretch a size of 1, or clip a slice, and go on."""
-    found = {}
+    found: dict[tuple[Dim, str, Dim], str] = {}
+    least: dict[Atom, tuple[int, str]] = {}
     for each, origin in program.requirements.items():
         if all(atom in writer.atoms for atom in each.unknowns()):
-            sides = (each.right, each.left)
-            holds = apply(writer, "eq" if each.relation == "==" else "le", *map(writer.scalar, sides))
-            found[holds] = f"{origin.own_name if origin else ''}: {each.complaint.format(each.left, each.right)}"
-    return list(found.items())
+            name = origin.own_name if origin else ""
+            if bound := _lower_bound(each):
+                # Each layer of a network on images asks for a least size, and the greatest covers them all.
+                atom, size = bound
+                least[atom] = max(least.get(atom, (0, "")), (size, f"{name}: the size {atom} must be at least {size}"))
+            else:
+                found[each.right, each.relation, each.left] = f"{name}: {each.complaint.format(each.left, each.right)}"
+    found |= {(size, ">=", atom.size()): complaint for atom, (size, complaint) in least.items() if size}
+    return [
+        (apply(writer, "eq" if relation == "==" else "le", writer.scalar(lesser), writer.scalar(greater)), complaint)
+        for (lesser, relation, greater), complaint in found.items()
+    ]
+
+
+def _lower_bound(requirement: Requirement) -> tuple[Atom, int] | None:
+    """The one unknown of the requirement and its least value, if it holds for just the values from there on."""
+    gap = requirement.left - requirement.right
+    if requirement.relation != ">=" or len(unknowns(gap)) != 1:
+        return None
+    (atom,) = unknowns(gap)
+    if not never_falls(gap, atom):
+        return None
+    return atom, bisect.bisect_left(range(2**62), 0, key=lambda size: int(substitute(gap, {atom: size})))
 
 
 @rule(Branch)

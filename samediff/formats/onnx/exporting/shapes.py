@@ -12,7 +12,7 @@ import numpy as np
 from samediff.compiler.expressions import Expr, select
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import broadcast_shapes, solid, without
-from samediff.core.sizes import Atom, Dim, Shape, constant_term, never_negative, product, terms_of
+from samediff.core.sizes import Atom, Dim, Shape, atoms, never_negative, product, substitute, terms_of
 from samediff.formats.onnx.exporting.elementwise import apply, calculate
 from samediff.formats.onnx.exporting.writer import Value, Writer
 
@@ -29,11 +29,25 @@ def _floored(a: Expr, b: Expr) -> Expr:
     return (a - a.apply("Mod", b if b.op == "const" else select(b.test("eq", 0), 1, b))) / b
 
 
+@functools.lru_cache(maxsize=1 << 12)
+def _raised(size: Dim) -> Dim:
+    """The same size with no negative term in a dividend, so that ONNX's `Div`, which truncates, floors it."""
+    quotients: dict[Atom, Dim] = {}
+    for atom in atoms(size):
+        if atom.kind == "div" and isinstance(divisor := atom.arguments()[1], int):
+            dividend = _raised(atom.arguments()[0])
+            terms = terms_of(dividend)
+            lowered = sum(product(map(Atom.size, each)) * (factor // divisor) for each, factor in terms if factor < 0)
+            quotients[atom] = (dividend - lowered * divisor) // divisor + lowered
+    return substitute(size, quotients)
+
+
 class Shaper(Writer):
     """A writer that knows sizes."""
 
     def size(self, size: Dim) -> Value:
         """A size as a LONG vector of one."""
+        size = _raised(size)
         if isinstance(size, int):
             return self.constant([size])
         terms = []
@@ -50,13 +64,6 @@ class Shaper(Writer):
         if atom.kind == "symbol":
             return self.atoms[atom]
         arguments = atom.arguments()
-        if atom.kind == "div" and isinstance(arguments[1], int) and constant_term(arguments[0]) < 0:
-            # With whole multiples added, the dividend is mostly not negative, and then truncating is flooring.
-            lowered = constant_term(arguments[0]) // arguments[1]
-            raised = terms_of(arguments[0] - lowered * arguments[1])
-            return self.folded(
-                "add", [self._atom(atom._replace(operands=(raised, atom.operands[1]))), self.size(lowered)]
-            )
         operands = [self.constant(each) if isinstance(each, int) else self.size(each) for each in arguments]
         if atom.kind == "div" and not all(map(never_negative, arguments)):
             return calculate(self, _floored, *operands)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from samediff.core.dtypes import Array
+from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.graph import require_numbers
 from samediff.core.variable import Variable, flattened
 from samediff.ops.namespace import Namespace
 from samediff.runtime.function import Function
@@ -45,6 +47,7 @@ class Running(Namespace):
         """
         graph, single = self.graph, isinstance(outputs, (str, Variable))
         fed, results = self._fed(flattened([inputs])), graph.find_all([outputs])
+        require_numbers(results)
         return graph.atomically(lambda: Function(graph, fed, results, self._assigned(updates or {}), training, single))
 
     def _assigned(self, updates: Mapping[Any, Any]) -> dict[SDVariable, SDVariable]:
@@ -63,6 +66,7 @@ class Running(Namespace):
         """The variables that the keys of a feed stand for."""
         graph = self.graph
         variables = tuple(graph.find(graph.twins.get(key, key) if isinstance(key, Variable) else key) for key in keys)
+        require_numbers(variables)
         for variable in variables:
             variable.require_unpinned()
         return variables
@@ -101,7 +105,9 @@ class Running(Namespace):
             with graph.lock:
                 # Names and the choice of loss may have changed, though most likely the plan has not.
                 labels, outputs = resolve(request)
-                plan = self._plan(self._fed(feed), tuple(outputs), training)
+                numbers = tuple(each for each in outputs if each.dataType() is not DataType.UTF8)
+                plan = self._plan(self._fed(feed), numbers, training)
+                plan = plan if len(numbers) == len(outputs) else functools.partial(_with_strings, plan, outputs)
                 self._keep(key, (graph.changes, labels, plan))
         return labels, plan(feed.values())
 
@@ -123,6 +129,12 @@ class Running(Namespace):
     ) -> Callable[..., list[Array]]:
         plan = Plan(self.graph, inputs, outputs, {}, training, in_double=True)
         return lambda *arrays: plan(arrays)
+
+
+def _with_strings(plan: Plan, outputs: Sequence[SDVariable], feeds: Iterable[Any]) -> list[Array]:
+    """The results of a plan, with the constants of strings, which no backend holds, in their places among them."""
+    results = iter(plan(feeds))
+    return [v.cell.array.copy() if v.cell and v.dataType() is DataType.UTF8 else next(results) for v in outputs]
 
 
 def _tuples(request: Any) -> Any:

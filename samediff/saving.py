@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, Self, TypeAlias, cast
 
-from samediff.core.errors import ArgumentError, FormatError
+from samediff.core.errors import ArgumentError, FormatError, UnsupportedError
 from samediff.ops.namespace import Namespace
 
 PathOrStream: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -20,6 +22,19 @@ def _stream(value: Any, method: str) -> contextlib.AbstractContextManager[IO[byt
     if getattr(value, "closed", False):
         raise ArgumentError("the stream is closed")
     return contextlib.nullcontext(value)
+
+
+def _from_java(sd: Any, start: bytes, rest: IO[bytes], updater_state: bool, shapes: Any) -> Any:
+    """The empty graph `sd`, filled from one of Java's files."""
+    from samediff.formats.flatbuffers.importing import import_file
+    from samediff.training.java_config import restore_training
+
+    model = import_file(sd, start, rest, updater_state, shapes)
+    # Whoever wants no state can also do without a config that names Java classes of their own.
+    with contextlib.nullcontext() if updater_state else contextlib.suppress(UnsupportedError):
+        if model.config:
+            restore_training(sd, model.config, model.states)
+    return sd
 
 
 class Saving(Namespace):
@@ -37,17 +52,47 @@ class Saving(Namespace):
 
     @classmethod
     def load(cls, path: PathOrStream, loadUpdaterState: bool = True, backend: str | None = None) -> Self:
-        """The graph that `save` wrote. The classes of your own ops must have been defined or imported first."""
+        """The graph that `save` wrote, here or in Java SameDiff.
+
+        The classes of your own ops must have been defined or imported first.
+        """
+        return cls.fromFlatFile(path, loadUpdaterState, backend)
+
+    @classmethod
+    def fromFlatBuffers(cls, data: bytes, loadUpdaterState: bool = True, backend: str | None = None) -> Self:
+        """`load` for the contents of a file."""
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise ArgumentError(f"expected bytes, not {type(data).__name__}")
+        return cls.fromFlatFile(io.BytesIO(data), loadUpdaterState, backend)
+
+    @classmethod
+    def fromFlatFile(
+        cls,
+        path: PathOrStream,
+        loadUpdaterState: bool = True,
+        backend: str | None = None,
+        *,
+        shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    ) -> Self:
+        """`load`. For one of Java's files, `shapes` gives placeholders other sizes: numbers, names or None."""
         from samediff.core.files import file_errors
         from samediff.formats.saved import container, reading
 
         named = isinstance(path, (str, os.PathLike))
         where: Any = path
+        create = functools.partial(cast(Any, cls).create, backend)
         try:
             with file_errors(path), open(where, "rb") if named else _stream(path, "read") as stream:
                 size = os.fstat(stream.fileno()).st_size if named and stream.seekable() else None
-                tensors = container.read(stream, size)
-            return cast(Self, reading.graph_from(tensors, lambda: cast(Any, cls).create(backend), loadUpdaterState))
+                try:
+                    tensors = container.read(stream, size)
+                except container.ForeignFileError as foreign:
+                    start = foreign.start
+                else:
+                    if shapes is not None:
+                        raise ArgumentError("shapes= is only for the files of Java SameDiff")
+                    return cast(Self, reading.graph_from(tensors, create, loadUpdaterState))
+                return cast(Self, _from_java(create(), start, stream, loadUpdaterState, shapes))
         except FormatError as error:
             raise error.within(f"cannot load {os.fspath(where)!r}" if named else "cannot load") from error.__cause__
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 
 from samediff.core.dtypes import Array, DataTypeLike, as_array
 from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.graph import require_numbers
 from samediff.core.memory import stored_copy
 from samediff.core.variable import Cell, Variable
 from samediff.ops.base.slicing import index
@@ -81,6 +82,7 @@ class SDVariable(Variable):
         if self.graph.find(self).creator:
             raise GraphError(f"{self.label!r} is the result of an op, so it has no stored array")
         self.require_unpinned()
+        require_numbers([self])
         value = stored_copy(as_array(array, f"the value for {self.label!r}", self.dataType()))
         read_sizes([Slot(self, self.descriptor)], [value.shape])
         with self.graph.lock:

@@ -30,6 +30,7 @@ class DataType(Enum):
     UINT32 = "uint32"
     UINT64 = "uint64"
     BOOL = "bool"
+    UTF8 = "str"  # only of a constant from one of Java's files: it can be read back, and no op takes it
 
     # Enum hashes in Python, and dtypes are in the key of every cache.
     __hash__ = object.__hash__
@@ -60,21 +61,22 @@ class DataType(Enum):
     @staticmethod
     def of(value: "DataTypeLike") -> "DataType":
         """The member that `value` is or names ("FLOAT"), or that `np.dtype` makes of it ("float32")."""
-        if isinstance(value, DataType):
+        if isinstance(value, DataType) and value is not DataType.UTF8:
             return value
-        if isinstance(value, str) and value in DataType.__members__:
+        if isinstance(value, str) and value in NUMBER_TYPES:
             return DataType[value]
         try:
-            if value is not None:
+            if value is not None and not isinstance(value, DataType):
                 dtype = DataType.BFLOAT16.numpy if isinstance(value, str) and value == "bfloat16" else np.dtype(value)
-                return _BY_NUMPY.get(dtype) or DataType(dtype.name)
+                return _BY_NUMPY.get(dtype) or NUMBER_TYPES[DataType(dtype.name).name]
         except (TypeError, ValueError, KeyError):
             pass
-        raise DataTypeError(f"{value!r} is not a supported dtype; choose from {', '.join(DataType.__members__)}")
+        raise DataTypeError(f"{value!r} is not a supported dtype; choose from {', '.join(NUMBER_TYPES)}")
 
 
 DataTypeLike: TypeAlias = DataType | DTypeLike
-_BY_NUMPY = {member.numpy: member for member in DataType if member is not DataType.BFLOAT16}
+NUMBER_TYPES = {member.name: member for member in DataType if member.name != "UTF8"}
+_BY_NUMPY = {member.numpy: member for member in NUMBER_TYPES.values() if member is not DataType.BFLOAT16}
 
 
 @cache

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from samediff.core.body import Body, Region, ops_behind
 from samediff.core.dtypes import Array, DataType
 from samediff.core.enums import VariableType
-from samediff.core.errors import ArgumentError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.errors import ArgumentError, DataTypeError, GraphError, SameDiffError, UnknownNameError
 from samediff.core.names import Names, checked_name
 from samediff.core.randomness import Randomness
 from samediff.core.shapes import LongShapeDescriptor, Requirement
@@ -123,6 +123,7 @@ class Graph:
             found = [each for each in self.outputs or () if not each.removed] or unread
         if not found:
             raise ArgumentError("there are no outputs; name at least one variable")
+        require_numbers(found)
         return list(dict.fromkeys(found))
 
     def atomically(self, build: Callable[..., T], *args: Any, **kwargs: Any) -> T:
@@ -182,6 +183,7 @@ class Graph:
             op.source, op.scope = op.source or caller(), self.names.scope()
         try:
             op.arguments = [self.find(argument) for argument in op.arguments]
+            require_numbers(op.arguments)
             descriptors = op.infer()
         except SameDiffError as error:
             raise error if region and region.private else error.within(op.describe()) from error.__cause__
@@ -313,4 +315,11 @@ if hasattr(os, "register_at_fork"):
 
 def descriptor_of(array: Array) -> LongShapeDescriptor:
     """The shape and dtype of an array."""
-    return LongShapeDescriptor(array.shape, DataType.of(array.dtype))
+    return LongShapeDescriptor(array.shape, DataType.UTF8 if array.dtype.kind == "U" else DataType.of(array.dtype))
+
+
+def require_numbers(variables: Iterable[SDVariable]) -> None:
+    """Raise if a variable holds strings."""
+    for variable in variables:
+        if variable.descriptor.dataType is DataType.UTF8:
+            raise DataTypeError(f"{variable.label!r} holds strings, which can only be read, by getArr or output")

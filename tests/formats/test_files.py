@@ -32,7 +32,7 @@ def model():
 
 def test_safetensors_reads_each_weight_by_its_name(tmp_path):
     sd, names = SameDiff.create("numpy"), ["a/b", "x<y", '"\\\n\0', "权重🙂"]
-    for dtype in DataType:
+    for dtype in set(DataType) - {DataType.UTF8}:
         sd.constant(dtype.name, np.arange(3).astype(dtype.numpy))
     for name, shape in zip(names, [(), (0, 2), (2, 1), (5000,)], strict=True):
         sd.var(name, np.ones(shape))

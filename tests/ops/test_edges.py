@@ -74,7 +74,7 @@ def test_activations_keep_their_relative_accuracy_far_out(sd):
     assert_allclose(results, [special.expit(values), np.logaddexp(values, 0), special.log_expit(values)], 1e-14)
 
 
-@pytest.mark.parametrize("dtype", [each.numpy for each in DataType if each is not DataType.BOOL], ids=str)
+@pytest.mark.parametrize("dtype", [each.numpy for each in DataType if each.kind in "fiu"], ids=str)
 def test_ops_that_keep_the_dtype(sd, dtype):
     value = np.array([[3, 0, 5], [2, 7, 1]], dtype)
     (x,) = placeholders(sd, [value])

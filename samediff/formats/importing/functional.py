@@ -21,6 +21,7 @@ from samediff.formats.importing.known import less_offset
 from samediff.formats.importing.node import Node
 from samediff.formats.importing.source import SourceGraph
 from samediff.formats.importing.tensor_lists import TensorList
+from samediff.ops.classes.scalar import ScalarLessThan, ScalarLessThanOrEqual
 from samediff.ops.control.bodies import Variables, packaged
 from samediff.ops.integers import one_size
 
@@ -152,6 +153,11 @@ class _While:
             if op and kind in ("and", "identity"):
                 tests += op.arguments
                 continue
+            if isinstance(op, (ScalarLessThan, ScalarLessThanOrEqual)) and isinstance(op.scalarValue, int):
+                counter, offset = less_offset(known, op.arguments[0])
+                if counter in starts:
+                    limits.append(op.scalarValue + isinstance(op, ScalarLessThanOrEqual) - starts[counter] - offset)
+                    continue
             if not op or kind not in ("less", "less_equal", "greater", "greater_equal") or len(op.arguments) != 2:
                 return None
             low, high = op.arguments if kind.startswith("less") else op.arguments[::-1]

@@ -11,6 +11,7 @@ from samediff.core.dtypes import Array
 from samediff.core.errors import UnknownValueError
 from samediff.core.function import DifferentialFunction
 from samediff.core.sizes import Size
+from samediff.ops.classes.scalar import ScalarAdd, ScalarSubtraction
 from samediff.ops.composite import Expanded
 from samediff.ops.folding import is_short, on_sizes
 from samediff.ops.primitives.base import Apply
@@ -124,6 +125,8 @@ def less_offset(known: Known, variable: SDVariable) -> tuple[SDVariable, int]:
             if number is None or number.dtype == object or not first.dataType().is_integer:
                 break
             offset += number.item() if name == "add" else -number.item()
+        elif isinstance(op, (ScalarAdd, ScalarSubtraction)) and variable.dataType().is_integer:
+            offset += int(op.scalarValue) * (1 if isinstance(op, ScalarAdd) else -1)
         elif name not in ("cast", "expand_dims", "identity", "reshape", "squeeze") or not first.dataType().is_integer:
             break
         variable = first

@@ -16,7 +16,7 @@ from typing import IO, Annotated, Any
 import msgspec
 import numpy as np
 
-from samediff.core.dtypes import Array, DataType
+from samediff.core.dtypes import NUMBER_TYPES, Array, DataType
 from samediff.core.errors import FormatError
 from samediff.core.memory import LARGE, aligned_empty
 
@@ -25,10 +25,11 @@ RESERVED = "__samediff__/"  # starts the name of every tensor that is not a vari
 METADATA = "__metadata__"
 _CHECKSUM = RESERVED + "sha256"
 _LONGEST_HEADER = 100_000_000  # the limit of the safetensors package
+_LARGEST_TEXT = 1 << 30  # bytes, once NumPy has padded each string to the longest
 _CHUNK = 1 << 22
 _CODES = {
     dtype: "BOOL" if dtype.kind == "b" else "BF16" if dtype is DataType.BFLOAT16 else f"{dtype.kind.upper()}{bits}"
-    for dtype in DataType
+    for dtype in NUMBER_TYPES.values()
     for bits in ["".join(filter(str.isdigit, dtype.value))]
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
@@ -41,9 +42,29 @@ class _Entry(msgspec.Struct):
     data_offsets: tuple[_Count, _Count]
 
 
+class ForeignFileError(FormatError):
+    """A file that is not in this format. `start` is what has been read of it."""
+
+    start = b""
+
+    @classmethod
+    def starting(cls, start: bytes) -> ForeignFileError:
+        """The error for a file with these first bytes."""
+        error = cls("it is not a file that SameDiff.save wrote" if start else "the file is empty")
+        error.start = start
+        return error
+
+
 def damaged(detail: object) -> FormatError:
     """The error for a file of ours that is not as it was written."""
     return FormatError(f"the file is damaged: {detail}")
+
+
+def string_array(strings: list[str]) -> Array:
+    """The strings of a file as a vector."""
+    if 4 * len(strings) * max(map(len, strings), default=0) > _LARGEST_TEXT:
+        raise FormatError(f"an array of {len(strings)} strings would take more than {_LARGEST_TEXT} bytes")
+    return np.array(strings, str)
 
 
 def _chunks(array: Array) -> Iterator[memoryview]:
@@ -121,7 +142,7 @@ def _header(source: _Source) -> dict[str, _Entry]:
     start = source.take(9)
     length = int.from_bytes(start[:8], "little")
     if start[8:] != b"{" or not 2 <= length <= _LONGEST_HEADER:
-        raise FormatError("it is not a file that SameDiff.save wrote" if start else "the file is empty")
+        raise ForeignFileError.starting(start)
     text = b"{" + source.exactly(length - 1)
     try:
         header = json.loads(text)

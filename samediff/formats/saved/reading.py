@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from samediff.core.dtypes import Array, DataType
+from samediff.core.dtypes import NUMBER_TYPES, Array
 from samediff.core.enums import VariableType
 from samediff.core.errors import FormatError, SameDiffError
 from samediff.core.function import DifferentialFunction
@@ -19,6 +19,7 @@ from samediff.core.shapes import LongShapeDescriptor, valid_shape
 from samediff.core.sizes import as_atom, unknowns
 from samediff.core.variable import Cell
 from samediff.formats.saved import names, schema
+from samediff.formats.saved.container import string_array
 from samediff.formats.saved.measures import check_measures
 from samediff.formats.saved.rebuilding import OpReader
 from samediff.formats.saved.soundness import need
@@ -56,9 +57,12 @@ def graph_from(tensors: Mapping[str, Array], create: Callable[[], S], updater_st
 
 
 def _source(graph: Graph, record: schema.Variable, cells: Mapping[str, Cell]) -> SDVariable:
+    if record.strings is not None:
+        array = string_array(record.strings).reshape(record.shape)
+        return graph.add_source(record.name, VariableType.CONSTANT, descriptor_of(array), array)
     cell, kind = None if record.tensor is None else cells[record.tensor], VariableType[record.kind]
     if kind is VariableType.PLACEHOLDER:
-        descriptor = LongShapeDescriptor(tuple(map(size_from, record.shape)), DataType[str(record.dtype)])
+        descriptor = LongShapeDescriptor(tuple(map(size_from, record.shape)), NUMBER_TYPES[str(record.dtype)])
         for requirement in valid_shape(descriptor.shape):
             requirement.settled()
     else:

@@ -34,6 +34,7 @@ class Variable(_Record):
     borrowed: bool = False  # whether it stands for a variable of a stored function
     dtype: str | None = None
     shape: list[Value] = []
+    strings: list[str] | None = None  # in place of a tensor, for a constant of this `shape` that holds them
 
 
 class Op(_Record):

@@ -145,7 +145,9 @@ class _GraphWriter:
     def _variable(self, variable: SDVariable, prefix: str) -> schema.Variable:
         kind: Any = variable.kind.name
         record, cell = schema.Variable(variable.label, kind), variable.cell
-        if cell:
+        if cell and cell.array.dtype.kind == "U":
+            record.strings, record.shape = cell.array.ravel().tolist(), list(cell.array.shape)
+        elif cell:
             record.tensor, record.pinned = self.file.cell(cell, prefix + variable.label), cell.pinned
             record.borrowed = self.graph.borrowed.get(cell) is variable
         if variable.isPlaceHolder():

@@ -23,6 +23,7 @@ COMPILER = shutil.which("g++")
 _BUILT_INS = """
 #define __global__
 #define __device__
+#define __noinline__
 #define __launch_bounds__(threads)
 #define __shared__ static __attribute__((section("block_memory")))
 #define memcpy __builtin_memcpy

@@ -223,7 +223,8 @@ class Point:
         if op in ("cast", "truncate", "bitcast"):
             return self._let(kind, scalars.convert(op, values[0], expression.args[0].dtype, dtype))
         if op in ("libm", "patch"):
-            call = f"{kind}({detail}({', '.join(f'double({each})' for each in values[2 * (op == 'patch') :])}))"
+            wide = (f"double({each})" for each in values[2 * (op == "patch") :])
+            call = f"{kind}({scalars.operate(detail, DataType.DOUBLE, *wide)})"
             return self._let(kind, call if op == "libm" else f"{values[0]} ? {call} : {values[1]}")
         return self._let(kind, scalars.operate(op, expression.args[-1].dtype, *values))
 

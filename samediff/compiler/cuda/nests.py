@@ -189,7 +189,9 @@ def _reduction(code: Code, nest: Nest, kept: Span, inner: Span, team: Team) -> N
         code.line(f"const idx i = first + {slot};")
         totals = Totals(code, nest.stores, (inner.most + lanes - 1) // lanes)
         loop = f"for (idx j = {lane}; j < {code.size(inner.count)}; j += {lanes})"
-        with code.under(f"if (i < {count})"), code.under(loop, unrolling(nest.stores, -(-length // lanes))):
+        # An unknown length needs a second loop for the remainder, and may well be short.
+        turns = -(-length // lanes) if isinstance(inner.most, int) or length > 256 else min(length // lanes, 4)
+        with code.under(f"if (i < {count})"), code.under(loop, unrolling(nest.stores, turns)):
             point = Point(code, {kept.variable: "i", inner.variable: "j"}, kept.axes | inner.axes, nest.transient)
             totals.run(point)
         totals.combine(slots if across else 1, lanes, f"{lane} == 0")

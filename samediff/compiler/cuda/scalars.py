@@ -11,7 +11,7 @@ from samediff.core.dtypes import DataType, Number
 # CUDA documents these as within 2 ulp, and they use its special hardware. The other functions are `FUNCTIONS`.
 NATIVE = {"exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "rem"}
 
-_NAMES = {"abs": "fabs", "rem": "fmod"}
+_NAMES = {"abs": "fabs", "rem": "called_fmod", "sin": "called_sin", "cos": "called_cos", "tan": "called_tan"}
 _ARITHMETIC = {"add": "+", "accumulate": "+", "sub": "-", "mul": "*"}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _BITWISE = {"and": "&", "or": "|", "xor": "^"}
@@ -39,6 +39,10 @@ template <class Bits, class T, class F> __device__ inline void atomically(T* pla
         seen = atomicCAS((Bits*)place, expected, bitcast<Bits>(T(change(bitcast<T>(expected)))));
     } while (seen != expected);
 }
+
+// Inlined, the slow paths of these make a long formula thirty times slower to compile.
+#define CALLED(name) template <class... T> __device__ __noinline__ auto called_##name(T... x) { return name(x...); }
+CALLED(sin) CALLED(sinf) CALLED(cos) CALLED(cosf) CALLED(tan) CALLED(fmod) CALLED(fmodf)
 """
 
 

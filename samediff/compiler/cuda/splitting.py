@@ -39,6 +39,7 @@ from samediff.ops.primitives.reduction import accumulator, identity
 S = TypeVar("S", bound=Store)
 _BLOCKS = 512  # enough to fill a large GPU
 _LONG = 1 << 15  # elements for one block beyond which a reduction is split
+_SHORT = 256  # terms that are not worth a second stage
 _CHUNK = 64  # elements of a running sum that one thread adds up
 
 
@@ -83,7 +84,7 @@ def _reduction(store: Store, kept: int, hints: Hints) -> list[Store]:
     leading = next((store.axes[:n] for n, each in enumerate(store.axes) if each not in store.reduced), store.axes)
     rows = hints.count(leading)
     shareable = bool(leading) and (rows >= _BLOCKS // 2 or kept * length // rows <= _LONG // 2)
-    if shareable and length > (256 if kept <= 2 * WARP else 1024) and kept < 8192:
+    if shareable and length > (_SHORT if kept <= 2 * WARP else 4 * _SHORT) and kept < 8192:
         return _by_block(store, min(rows, max(min(_BLOCKS, length // 16), 1024 // kept)))
     blocks = -(-kept // WARP) if runs_across([store]) else kept
     each = kept * length // blocks
@@ -183,7 +184,7 @@ def _unordered(store: Store, hints: Hints) -> list[Store]:
         return [store]
     length = hints.count(store.ordered)
     if not in_place:
-        return _last_wins(store) if target.offset and length > 256 else [store]
+        return _last_wins(store) if target.offset and length > _SHORT else [store]
     if _distinct(store, hints):
         return [dataclasses.replace(store, ordered=())]
     if target.buffer.dtype.width() >= 4 and (length > 4 or not target.offset):

@@ -14,7 +14,8 @@ from samediff.core.sizes import Dim, never_negative
 class Buffer:
     """Flat memory. A `"temporary"` is the plan's own; an `"argument"` is pointed at memory from outside.
 
-    One that is `"kept"` is the plan's own too, but holds its contents from one call to the next.
+    One that is `"kept"` is the plan's own too, but holds its contents from one call to the next. Of a `"scratch"`,
+    each thread has a copy.
     """
 
     dtype: DataType

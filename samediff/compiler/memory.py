@@ -15,12 +15,14 @@ def bytes_of(buffer: Buffer) -> Dim:
     return buffer.size * buffer.dtype.width()
 
 
-def plan_regions(uses: Sequence[Iterable[Buffer]], measured: Collection[Atom]) -> list[list[Buffer]]:
-    """The temporaries in each region, given those that each step uses. A region is as large as its largest.
+def plan_regions(
+    uses: Sequence[Iterable[Buffer]], measured: Collection[Atom], role: str = "temporary"
+) -> list[list[Buffer]]:
+    """The buffers of a role in each region, given those that each step uses. A region is as large as its largest.
 
     One whose size depends on a `measured` size is allocated in mid-run, and so shares with none.
     """
-    steps = [[buffer for buffer in dict.fromkeys(used) if buffer.role == "temporary"] for used in uses]
+    steps = [[buffer for buffer in dict.fromkeys(used) if buffer.role == role] for used in uses]
     last = {buffer: number for number, used in enumerate(steps) for buffer in used}
     regions: list[list[Buffer]] = []
     homes: dict[Buffer, tuple[int, int] | None] = {}

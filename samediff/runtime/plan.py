@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -25,13 +26,16 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
+_ARRAY = operator.attrgetter("array")
+
+
 class Executable(Protocol):
     """What a backend makes of a program and a number, `state`.
 
     A run writes the first `state` outputs into the first input arrays, all or none, and returns the others.
     """
 
-    def repeat(self, arrays: Sequence[Any]) -> list[Array] | None:
+    def repeat(self, arrays: list[Any]) -> list[Array] | None:
         """Run, if `arrays` need no checking because they are just like those of the last run."""
 
     def run(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> list[Array]:
@@ -168,11 +172,13 @@ class Plan:
     def __call__(self, feeds: Iterable[Any]) -> list[Array]:
         if self._targets or self._draws:
             return self._call_with_state(feeds)
-        with self.graph.lock:
-            Cell.loans[0] += 1
-            if self._changes != Cell.changes[0]:
-                self._watch()
-            arrays = [*feeds, *[cell.array for cell in self._cells]]
+        arrays = [*feeds]
+        if self._cells:
+            with self.graph.lock:
+                Cell.loans[0] += 1
+                if self._changes != Cell.changes[0]:
+                    self._watch()
+                arrays += map(_ARRAY, self._cells)
         results = self.executable.repeat(arrays)
         return self._check_and_run(arrays) if results is None else results
 
@@ -190,7 +196,7 @@ class Plan:
             self._loans = Cell.loans[0] = Cell.loans[0] + 1
             if self._changes != Cell.changes[0]:
                 self._watch()
-            arrays = [*[cell.array for cell in self._targets], *feeds, *[cell.array for cell in self._cells]]
+            arrays = [*map(_ARRAY, self._targets), *feeds, *map(_ARRAY, self._cells)]
             if self._draws:
                 arrays.insert(0, self.graph.randomness.key)
             results = self.executable.repeat(arrays)

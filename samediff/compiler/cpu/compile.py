@@ -35,7 +35,7 @@ class Compiled:
             buffer.role = "temporary"
         everything = list(in_order(self.steps))
         uses = [*map(_buffers, everything), late]
-        self.regions = plan_regions(uses, self.measured)
+        self.regions = plan_regions(uses, self.measured) + plan_regions(uses, self.measured, "scratch")
         # In the order of their last use, so that reading past the end of one fetches the next.
         self.kept = list(dict.fromkeys(x for used in reversed(uses) for x in reversed(used) if x.role == "kept"))[::-1]
         self.threaded = any(isinstance(step, Blocked) and (step.shares, step.parts) != (1, 1) for step in everything)

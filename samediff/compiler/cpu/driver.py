@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
-from samediff.compiler.cpu.layout import BLOCK, PARTS, Layout, NestFunction, Room, Word, evaluate
+from samediff.compiler.cpu.layout import PARTS, Layout, NestFunction, Room, Word, evaluate
 from samediff.compiler.cpu.matmul import ProductWriter
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import choose_tile
@@ -104,8 +104,6 @@ class Driver:
         main, entries = self.main, self._entries(step.nests, step.typical())
         rows, block, grain, shares, parts = map(self.size, (step.rows, step.block, step.grain, step.shares, step.parts))
         wide = [is_wide(nest.stores[0]) for nest in step.nests]
-        if not isinstance(rows, int) or not isinstance(block, int):
-            main.store(self.word(BLOCK), main.extreme("min", rows, block))
         if any(wide):
             main.store(self.word(PARTS), parts)
         if step.parts == 1:

@@ -30,13 +30,13 @@ class NativeExecutable:
         compiled = self._compiled
         return {"loops": compiled.loops, "llvm": lambda: compiled.text, "assembly": compiled.assembly}
 
-    def repeat(self, arrays: Sequence[Any]) -> list[Array] | None:
+    def repeat(self, arrays: list[Any]) -> list[Array] | None:
         """The outputs, if the arrays are just like those of the last run. Native code checks that."""
         try:
             frame = self._frames.pop()
         except IndexError:
             return None
-        results = self._enter(frame, arrays)
+        results = frame.enter(arrays)
         self._frames.append(frame)
         return results
 
@@ -47,18 +47,7 @@ class NativeExecutable:
         except IndexError:
             frame = Frame(self._compiled, self._library["main"])
         frame.prepare(arrays, sizes)
-        results = self._enter(frame, arrays)
+        results = frame.enter([*arrays])
         assert results is not None
         self._frames.append(frame)
-        return results
-
-    def _enter(self, frame: Frame, arrays: Sequence[Any]) -> list[Array] | None:
-        results = [make() for make in frame.makers]
-        late = self._compiled.late
-        if late:
-            frame.replace_late_outputs()
-        if not frame.enter(*arrays, *results):
-            return None
-        if late:
-            frame.add_late_outputs(results)
         return results

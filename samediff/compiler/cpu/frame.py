@@ -14,7 +14,7 @@ import numpy as np
 from samediff.compiler.control import programs_in
 from samediff.compiler.cpu import jit, pool
 from samediff.compiler.cpu.compile import Compiled
-from samediff.compiler.cpu.layout import Room, Word
+from samediff.compiler.cpu.layout import Room, Stride, Word
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.memory import bytes_of
 from samediff.compiler.program import Node, bind_measured, blamed
@@ -22,11 +22,12 @@ from samediff.compiler.statements import Library, Scope
 from samediff.core.dtypes import Array
 from samediff.core.memory import ALIGNMENT, LARGE, aligned_empty, aligned_zeros, recycled_empty
 from samediff.core.shapes import substitute_shape
-from samediff.core.sizes import Atom, never_falls, substitute, unknowns
+from samediff.core.sizes import Atom, Dim, never_falls, substitute, unknowns
 
 _SHORT_RUN = 20_000  # vector instructions for which handing over the GIL would cost more than it frees
 _LAYOUTS_KEPT = 64
-_FASTCALL = 0x80
+_ONE_ARGUMENT = 0x8  # METH_O
+_APART = 8192  # bytes between two threads' memory, so that reading ahead in one takes nothing from the other
 _BYTE = np.dtype(np.uint8)
 
 
@@ -46,7 +47,15 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 @functools.cache
 def _entry() -> int:
-    return ctypes.addressof(jit.immortal(_MethodDefinition(b"plan", jit.support()["samediff_enter"], _FASTCALL)))
+    return ctypes.addressof(jit.immortal(_MethodDefinition(b"plan", jit.support()["samediff_enter"], _ONE_ARGUMENT)))
+
+
+class _Region(NamedTuple):
+    """Memory that buffers take turns with."""
+
+    needs: list[Dim]  # bytes
+    places: list[int]  # their words
+    role: str
 
 
 class _Sized(NamedTuple):
@@ -54,19 +63,18 @@ class _Sized(NamedTuple):
 
     words: Array
     sizes: dict[Atom, int]
-    makers: list[Callable[[], Array]]
     referents: object  # what the words point at
 
 
 class Frame:
-    """`enter(*inputs, *outputs)` runs the plan. One thread at a time uses a frame."""
+    """`enter(inputs)` gives the outputs, or None if the list is not as prepared for. One thread at a time uses one."""
 
     def __init__(self, compiled: Compiled, main: int) -> None:
         self._compiled = compiled
         self._places = places = compiled.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
         self._callback = self._call_back
-        words[[Word.MAIN, Word.CALLBACK, Word.POOL]] = main, id(self._callback), pool.ADDRESS
+        words[[Word.MAIN, Word.CALLBACK, Word.POOL, Word.NONE]] = main, id(self._callback), pool.ADDRESS, id(None)
         words[[Word.ARRAYS, Word.CHECKED]] = (
             len(compiled.inputs + compiled.outputs) - len(compiled.late),
             len(compiled.inputs),
@@ -79,7 +87,7 @@ class Frame:
             if isinstance(buffer, Buffer) and buffer.data is not None:
                 words[place] = buffer.data.ctypes.data
         self._regions = [
-            (list(dict.fromkeys(map(bytes_of, region))), [places[buffer] for buffer in region if buffer in places])
+            _Region([*dict.fromkeys(map(bytes_of, region))], [places[x] for x in region if x in places], region[0].role)
             for region in compiled.regions
             if compiled.measured.isdisjoint(unknowns(region[0].size))
         ]
@@ -93,8 +101,8 @@ class Frame:
         self._given: dict[Buffer, int] = {}  # late outputs whose memory the caller now has, with its bytes
         self._layouts: dict[Hashable, _Sized] = {}
         self._sizes: dict[Atom, int] = {}
-        self.makers: list[Callable[[], Array]] = []  # of the outputs that are allocated before the call
-        self.enter: Callable[..., int] = _new_builtin(_entry(), words, None)
+        self._native: Callable[[list[Any]], list[Array] | None] = _new_builtin(_entry(), words, None)
+        self.enter = self._enter_with_late_outputs if compiled.late else self._native
 
     def _may_have_room(self, atom: Atom) -> bool:
         """Whether memory for one value of a measured size serves all smaller ones, with nothing to check."""
@@ -111,7 +119,7 @@ class Frame:
                 self._layouts.clear()
             sized = self._lay_out(dict(sizes), np.array(key, np.int64), arrays)
             self._layouts[key] = sized
-        self._words[:], self._sizes, self.makers, *_ = self._layouts[key]
+        self._words[:], self._sizes, _ = self._layouts[key]
         self._late_memory.clear()
         self._given.clear()
 
@@ -123,20 +131,25 @@ class Frame:
         work = None if compiled.work is None else value(compiled.work)
         words[[Word.RELEASE, Word.EXPECTED]] = not isinstance(work, int) or work > _SHORT_RUN, expected.ctypes.data
         words[[self._places[Room(atom)] for atom in compiled.measured]] = 0
-        starts, total = [], 0
-        for needs, places in self._regions:
+        starts, totals = [], {"temporary": 0, "scratch": 0}
+        for needs, places, role in self._regions:
+            starts += [(place, role, totals[role]) for place in places]
             # The sizes in a branch that will not be taken may be nonsense.
-            count = max(0, *(int(value(need)) for need in needs))
-            starts += [(place, total) for place in places]
-            total += _spaced(count)
+            totals[role] += _spaced(max(0, *(int(value(need)) for need in needs)))
+        stride = totals["scratch"] and totals["scratch"] + _APART
+        offsets = {"scratch": 0, "temporary": stride * compiled.target.threads}
+        total = offsets["temporary"] + totals["temporary"]
         if not total <= self._arena.size <= max(8 * total, 1 << 26):
             self._layouts.clear()
             self._arena = aligned_empty((total,), _BYTE)
         base = self._arena.ctypes.data
-        words[[place for place, _ in starts]] = [base + start for _, start in starts]
+        words[[place for place, _, _ in starts]] = [base + offsets[role] + start for _, role, start in starts]
+        words[[place + 1 for place, role, _ in starts if role == "scratch"]] = stride
         outputs = enumerate(compiled.results)
         makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late]
-        return _Sized(words, sizes, makers, (expected, self._arena, [array.dtype for array in arrays]))
+        table = np.array(list(map(id, makers)), np.int64)
+        words[Word.MAKERS] = table.ctypes.data
+        return _Sized(words, sizes, (expected, makers, table, self._arena, [array.dtype for array in arrays]))
 
     def sizes(self) -> dict[Atom, int]:
         """The unknown sizes of the last run. One that was measured several times has its last value."""
@@ -146,14 +159,19 @@ class Frame:
         """The memory that the frame holds for temporaries."""
         return self._arena.size + self._kept.size + sum(memory.size for memory in self._late_memory.values())
 
-    def add_late_outputs(self, results: list[Array]) -> None:
-        """Put in the outputs whose sizes were found in mid-run."""
-        compiled = self._compiled
+    def _enter_with_late_outputs(self, arrays: list[Any]) -> list[Array] | None:
+        """Run, and put in the outputs whose sizes were found in mid-run."""
+        while self._given:
+            self._provide(*self._given.popitem())
+        compiled, results = self._compiled, self._native(arrays)
+        if results is None:
+            return None
         sizes = self._sizes_in(compiled.scope)
         for number in compiled.late:
             results.insert(
                 number, self._taken(compiled.outputs[number], sizes).reshape(_shape(compiled.results[number], sizes))
             )
+        return results
 
     def _taken(self, buffer: Buffer, sizes: Mapping[Atom, int]) -> Array:
         """A late output for the caller to keep. A large one is handed over."""
@@ -164,12 +182,10 @@ class Frame:
         self._given[buffer] = memory.size
         return memory[: view.nbytes].view(view.dtype)
 
-    def replace_late_outputs(self) -> None:
-        """Before a run, find memory like that which the last run handed over."""
-        while self._given:
-            self._provide(*self._given.popitem())
-
     def _provide(self, buffer: Buffer, count: int) -> None:
+        if buffer.role == "scratch":
+            self._words[self._places[Stride(buffer)]] = stride = _spaced(count) + _APART
+            count = stride * self._compiled.target.threads
         memory = self._late_memory[buffer] = (aligned_empty if count < LARGE else recycled_empty)((count,), _BYTE)
         self._words[self._places[buffer]] = memory.ctypes.data
 
@@ -214,7 +230,10 @@ class Frame:
             sizes[atom] = 2 * sizes[atom] + 16
         for buffer in self._late[atom]:
             needed = substitute(bytes_of(buffer), sizes)
-            if isinstance(needed, int) and (buffer not in self._late_memory or self._late_memory[buffer].size < needed):
+            copies = self._compiled.target.threads if buffer.role == "scratch" else 1
+            if isinstance(needed, int) and (
+                buffer not in self._late_memory or self._late_memory[buffer].size < needed * copies
+            ):
                 self._provide(buffer, max(needed, 0))
         self._words[self._places[Room(atom)]] = sizes[atom] if atom in self._growable else 0
 

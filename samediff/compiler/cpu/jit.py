@@ -23,6 +23,9 @@ _numbers = itertools.count()
 _SUPPORT = [f"samediff_{name}" for name in ("enter", "python", "nests", "blocks", "worker")]
 _FROM_PYTHON = (
     "Py_DecRef",
+    "Py_NewRef",
+    "PyList_New",
+    "PyObject_CallNoArgs",
     "PyEval_RestoreThread",
     "PyEval_SaveThread",
     "PyLong_FromLongLong",

@@ -14,7 +14,6 @@ from samediff.core.sizes import Atom, Dim, atoms, never_negative, terms_of
 BEGIN = Atom("symbol", "<begin>")  # the first row of the block
 END = Atom("symbol", "<end>")
 SHARE = Atom("symbol", "<share>")  # which share of the rows the block is in
-BLOCK = Atom("symbol", "<block>")  # the most rows of a block, where unknown sizes decide that
 PARTS = Atom("symbol", "<parts>")  # above 1 while threads share the columns of a product, with `SHARE` for the part
 LATER = Atom("symbol", "<later>")  # 1 if the share has had a block before, else 0
 
@@ -23,13 +22,15 @@ class Word(IntEnum):
     """The first words of every frame. The addresses of the call's arrays follow."""
 
     MAIN = 0  # the plan's function
-    ARRAYS = auto()  # how many arrays a call passes
+    ARRAYS = auto()  # how many arrays a call has
     EXPECTED = auto()  # for each array that is checked: its dtype object, its rank, its sizes
-    CHECKED = auto()  # how many arrays are checked
+    CHECKED = auto()  # how many arrays are passed, and checked
+    MAKERS = auto()  # for each array that is not: the Python function that allocates it
     CALLBACK = auto()  # the Python function that runs library steps
     RELEASE = auto()  # whether the run is long enough to release the GIL
     THREAD = auto()  # Python's thread state, while the GIL is released
     POOL = auto()
+    NONE = auto()  # Python's
     FUEL = auto()  # the work that loops may do before Python next looks for Ctrl-C
     FIRST_ARRAY = auto()
 
@@ -40,17 +41,27 @@ class Room(NamedTuple):
     atom: Atom
 
 
+class Stride(NamedTuple):
+    """Keys the word after a scratch buffer's own: the bytes from one thread's copy to the next."""
+
+    buffer: Buffer
+
+
 class Layout:
     """Gives each buffer and each unknown size a word of the frame."""
 
     def __init__(self, arrays: list[Buffer]) -> None:
-        self.words: dict[Buffer | Atom | Room, int] = {}
+        self.words: dict[Buffer | Atom | Room | Stride, int] = {}
         for buffer in arrays:
             self.word(buffer)
 
-    def word(self, key: Buffer | Atom | Room) -> int:
+    def word(self, key: Buffer | Atom | Room | Stride) -> int:
         """Where the address of a buffer is, or the value of a size."""
-        return self.words.setdefault(key, Word.FIRST_ARRAY + len(self.words))
+        if key not in self.words:
+            self.words[key] = Word.FIRST_ARRAY + len(self.words)
+            if isinstance(key, Buffer) and key.role == "scratch":
+                self.word(Stride(key))
+        return self.words[key]
 
 
 def evaluate(function: Function, size: Dim, unknown: Callable[[Atom], Integer]) -> Integer:
@@ -153,7 +164,10 @@ class NestFunction(Function):
         """The address of a buffer's origin."""
         if buffer not in self._bases:
             number = self._numbers[buffer]
-            start = self.load(self.at(self.parameters[0], self._entry(number)), "ptr", fixed=True)
+            word = self.at(self.parameters[0], self._entry(number))
+            start = self.load(word, "ptr", fixed=True)
+            if buffer.role == "scratch":
+                start = self.at(start, self.multiply(self.size(SHARE), self.load(self.at(word, 1), fixed=True)), "i8")
             self._bases[buffer] = (
                 self.at(start, self._entry(number, shift=True), "i8") if self.origins[buffer] else start
             )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from samediff.compiler.cpu.layout import BEGIN, BLOCK, LATER, SHARE
+from samediff.compiler.cpu.layout import BEGIN, LATER, SHARE
 from samediff.compiler.cpu.packing import (
     Packing,
     choose_tile,
@@ -157,7 +157,7 @@ def _schedule_kernel(kernel: list[Store], private: set[Buffer], target: Target) 
         yield from found
         return
     local = {buffer: length for buffer, length in lengths.items() if buffer in private and length is not None}
-    _keep_in_cache(found, local, minimum(block, rows), shares, rows * few)
+    _keep_in_cache(found, local, maximum(minimum(block, rows), rows * few))
     totals = [
         _total_by_share(nest, number, shares)
         for nest in found
@@ -212,12 +212,11 @@ def _row_lengths(found: list[Nest]) -> dict[Buffer, Dim | None]:
     return lengths
 
 
-def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, shares: Dim, whole: Dim) -> None:
-    """Shrink the buffers that never leave the kernel to one block for each share, or `whole` rows, and reuse them."""
+def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim) -> None:
+    """Shrink the buffers that never leave the kernel to one block for each thread, and reuse them."""
     last = {access.buffer: nest for nest in found for access in nest.accesses()}
     scratch: dict[Buffer, Buffer] = {}
     free: dict[object, list[Buffer]] = {}
-    height = block if isinstance(block, int) else BLOCK.size()
 
     def place(access: Access) -> Access:
         if access.buffer not in lengths:
@@ -225,13 +224,8 @@ def _keep_in_cache(found: list[Nest], lengths: dict[Buffer, Dim], block: Dim, sh
         length = lengths[access.buffer]
         if access.buffer not in scratch:
             spare = free.get((access.buffer.dtype, length))
-            size = (
-                maximum(padded(block * length) * shares, whole * length)
-                if whole != 0
-                else padded(block * length) * shares
-            )
-            scratch[access.buffer] = spare.pop() if spare else Buffer(access.buffer.dtype, size)
-        position = access.position - BEGIN.size() * length + SHARE.size() * padded(height * length)
+            scratch[access.buffer] = spare.pop() if spare else Buffer(access.buffer.dtype, block * length, "scratch")
+        position = access.position - BEGIN.size() * length
         return access._replace(buffer=scratch[access.buffer], position=position)
 
     for nest in found:

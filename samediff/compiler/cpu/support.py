@@ -16,6 +16,7 @@ _ROUNDS = 64  # of spinning before an idle worker sleeps: a few tenths of a mill
 # NumPy's PyArrayObject, in words after Python's own header.
 _HEADER = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
 _TYPE, _DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEADER + offset for offset in (-1, 0, 1, 2, 5, 6))
+_LENGTH, _ITEMS = _HEADER, _HEADER + 1  # of a list
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
@@ -215,17 +216,23 @@ def _python(module: Module) -> Function:
 
 
 def _enter(module: Module) -> Function:
-    """A built-in function of Python, bound to a frame, whose arguments are the arrays of a call.
+    """A built-in function of Python, bound to a frame, whose argument is the list of the inputs.
 
-    It returns 1 once the plan has run, or 0 at once if an input is not just as the frame expects.
+    It returns the list of the outputs, or None at once if an input is not just as the frame expects.
     """
-    function = Function(module, "ptr", "ptr", "ptr", "i64")
-    holder, arrays, count = function.parameters
+    function = Function(module, "ptr", "ptr", "ptr")
+    holder, inputs = function.parameters
     frame = _word(function, holder, _DATA, "ptr")
+    count, arrays = _word(function, inputs, _LENGTH), _word(function, inputs, _ITEMS, "ptr")
 
     def refuse_if(relation: str, first: Value, second: Integer) -> None:
         with function.when(function.compare(relation, first, second)):
-            function.leave(function.call("PyLong_FromLongLong", "ptr", 1, 0))
+            function.leave(function.call("Py_NewRef", "ptr", 1, _word(function, frame, Word.NONE, "ptr")))
+
+    def fail_if(condition: Value) -> None:
+        with function.when(condition):
+            function.call("Py_DecRef", "void", 1, results)
+            function.leave(NULL)
 
     def check(number: Integer, carried: list[Value]) -> list[Value]:
         array, (expected,) = _word(function, arrays, number, "ptr"), carried
@@ -241,17 +248,26 @@ def _enter(module: Module) -> Function:
         )
         return [function.at(wanted, rank)]
 
-    def point(number: Integer, _: object) -> None:
-        data = _word(function, _word(function, arrays, number, "ptr"), _DATA)
-        function.store(function.at(frame, function.add(number, Word.FIRST_ARRAY)), data)
+    def point(number: Integer, array: Value) -> None:
+        function.store(function.at(frame, function.add(number, Word.FIRST_ARRAY)), _word(function, array, _DATA))
 
-    refuse_if("ne", count, _word(function, frame, Word.ARRAYS))
-    function.loop(0, _word(function, frame, Word.CHECKED), 1, check, [_word(function, frame, Word.EXPECTED, "ptr")])
-    function.loop(0, count, 1, point)
+    def make(number: Integer, _: object) -> None:
+        maker = _word(function, _word(function, frame, Word.MAKERS, "ptr"), number, "ptr")
+        array = function.call("PyObject_CallNoArgs", "ptr", 1, maker)
+        fail_if(function.compare("eq", array, NULL))
+        function.store(function.at(_word(function, results, _ITEMS, "ptr"), number), array)
+        point(function.add(number, count), array)
+
+    refuse_if("ne", count, _word(function, frame, Word.CHECKED))
+    function.loop(0, count, 1, check, [_word(function, frame, Word.EXPECTED, "ptr")])
+    function.loop(0, count, 1, lambda number, _: point(number, _word(function, arrays, number, "ptr")))
+    made = function.binary("sub", _word(function, frame, Word.ARRAYS), count)
+    results = function.call("PyList_New", "ptr", 1, made)
+    fail_if(function.compare("eq", results, NULL))
+    function.loop(0, made, 1, make)
     _release_gil(function, frame)
     status = function.invoke(_word(function, frame, Word.MAIN, "ptr"), "i64", frame)
     _take_gil(function, frame)
-    with function.when(function.compare("ne", status, 0)):
-        function.leave(NULL)
-    function.leave(function.call("PyLong_FromLongLong", "ptr", 1, 1))
+    fail_if(function.compare("ne", status, 0))
+    function.leave(results)
     return function

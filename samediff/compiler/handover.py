@@ -1,24 +1,33 @@
-"""Lets a loop keep only the rows of a stacked value that a later loop gathers from it."""
+"""Chooses what a loop keeps for a later one, as for its gradient.
+
+It keeps only the rows that are gathered from a stacked value, and also the products that would be computed again.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from typing import Any, NamedTuple
 
+from samediff.compiler.accumulators import fits_stacked
 from samediff.compiler.builder import Builder, rewritten
-from samediff.compiler.control import Control, Loop, programs_in, sizes_needed
+from samediff.compiler.control import Control, Loop, downstream, programs_in, sizes_needed
 from samediff.compiler.program import Item, Node, Program, Several
 from samediff.compiler.pruning import prune
+from samediff.compiler.statements import estimate
+from samediff.ops.primitives.elementwise import ADD
 from samediff.ops.primitives.indexed import Gather
+from samediff.ops.primitives.matmul import MatMul
+
+_DEEP = 16  # terms in each element of a product, from which computing it takes longer than reading it
 
 
-def hand_over_rows(program: Program) -> Program:
+def hand_over(program: Program) -> Program:
     """A pruned program with its handovers done."""
     return prune(_narrowed(program)) if any(map(_handovers, programs_in(program))) else program
 
 
 class _Handover(NamedTuple):
-    """Gathers in the body of the loop `reader` that the loop `writer` can do instead, before it stacks their source.
+    """Nodes in the body of the loop `reader` that the loop `writer` can compute instead, and stack.
 
     The gradient of a loop that reads a row of its carry then keeps that row for each step, not the whole carry.
     """
@@ -27,7 +36,7 @@ class _Handover(NamedTuple):
     reader: Node
     twins: dict[Node, Node]  # inputs of the reader's body, and what has their value in the writer's
     nodes: list[Node]  # those of the reader's body that follow from `twins`
-    gathers: list[Node]
+    handed: list[Node]
 
 
 def _handovers(program: Program) -> list[_Handover]:
@@ -40,7 +49,7 @@ def _handovers(program: Program) -> list[_Handover]:
     for reader, loop in scans.items():
         sequences = reader.inputs[loop.carries : loop.carries + loop.sequences]
         for writer in dict.fromkeys(each.inputs[0] for each in sequences if isinstance(each.primitive, Item)):
-            if writer in scans and (handover := _handover(writer, scans[writer], reader, loop)).gathers:
+            if writer in scans and (handover := _handover(writer, scans[writer], reader, loop)).handed:
                 found.append(handover)
     return found
 
@@ -72,13 +81,43 @@ def _handover(writer: Node, writing: Loop, reader: Node, reading: Loop) -> _Hand
             node in known and isinstance(node.primitive, Gather) and not node.inputs[-1].shape for node in readers
         ):
             gathers += [node for node in readers if node.inputs[0] is formal]
-    return _Handover(writer, reader, twins, [node for node in body.nodes if node in known], gathers)
+    nodes = [node for node in body.nodes if node in known]
+    products = _repeated_products(writing, reading, twins, nodes, downstream(body, stacked))
+    return _Handover(writer, reader, twins, nodes, gathers + products)
+
+
+def _repeated_products(
+    writing: Loop, reading: Loop, twins: dict[Node, Node], nodes: list[Node], carried: set[Node]
+) -> list[Node]:
+    """The `carried` matrix products among `nodes` that the writer computes too, each with what is then added to it."""
+    if not any(isinstance(node.primitive, MatMul) for node in nodes):
+        return []
+    computed = {(node.primitive, node.inputs): node for node in writing.body.nodes}
+    same, readers = dict(twins), dict[Node, list[Node]]()
+    for node in nodes:
+        inputs = tuple(same.get(each, each) for each in node.inputs)
+        twin = computed.get((node.primitive, inputs)) or (node.primitive is ADD and computed.get((ADD, inputs[::-1])))
+        same |= {node: twin} if twin else {}
+    for node in reading.body.nodes:
+        for each in node.inputs:
+            readers.setdefault(each, []).append(node)
+    found = []
+    for node in nodes:
+        if isinstance(node.primitive, MatMul) and node in same and node in carried and _worth_keeping(writing, node):
+            while len(after := readers.get(node, [])) == 1 and after[0].primitive is ADD and after[0] in same:
+                node = after[0]
+            found.append(node)
+    return list(dict.fromkeys(found))
+
+
+def _worth_keeping(loop: Loop, product: Node) -> bool:
+    return estimate(product.inputs[0].shape[-1]) >= _DEEP and fits_stacked(loop, product)
 
 
 def _narrowed(program: Program) -> Program:
     """The program with its handovers done. Writers gain outputs and readers sequences; pruning drops the old ones."""
     handovers = _handovers(program)
-    handed: dict[Node, dict[Node, Node]] = {}  # for each reader, the stacked values of its gathers
+    handed: dict[Node, dict[Node, Node]] = {}  # for each reader, the stacked values of its handed nodes
 
     def rewrite(builder: Builder, node: Node, inputs: list[Node]) -> Any:
         control = node.primitive
@@ -91,16 +130,16 @@ def _narrowed(program: Program) -> Program:
             control = dataclasses.replace(control, programs=(body,), sequences=control.sequences + len(received))
             inputs[split:split] = received.values()
         results = builder.control(control.changed(_narrowed), inputs)
-        gathers = [(each.reader, gather) for each in own for gather in each.gathers]
-        for (reader, gather), stacked in zip(gathers, results[len(results) - len(gathers) :], strict=True):
-            handed.setdefault(reader, {})[gather] = stacked
+        given = [(each.reader, value) for each in own for value in each.handed]
+        for (reader, value), stacked in zip(given, results[len(results) - len(given) :], strict=True):
+            handed.setdefault(reader, {})[value] = stacked
         return dict(enumerate(results))
 
     return rewritten(program, rewrite)
 
 
 def _exchanged(body: Program, split: int, received: list[Node], giving: list[_Handover]) -> Program:
-    """A body that takes `received` as inputs at `split`, and gives the gathers of `giving` as further outputs."""
+    """A body that takes `received` as inputs at `split`, and gives the nodes of `giving` as further outputs."""
     inner = Builder(body.requirements)
     copies = {node: inner.input(node.descriptor) for node in (*body.inputs[:split], *received, *body.inputs[split:])}
     inner.copy([node for node in body.nodes if node not in copies], copies)
@@ -108,5 +147,5 @@ def _exchanged(body: Program, split: int, received: list[Node], giving: list[_Ha
     for handover in giving:
         theirs = {formal: copies[twin] for formal, twin in handover.twins.items()}
         inner.copy(handover.nodes, theirs)
-        outputs += [theirs[gather] for gather in handover.gathers]
+        outputs += [theirs[node] for node in handover.handed]
     return inner.finish(outputs)

@@ -18,12 +18,13 @@ from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import cost_of, estimate
 from samediff.compiler.wide_sums import with_wide_sums
 from samediff.core.sizes import product
-from samediff.ops.primitives.elementwise import MAX, Elementwise
+from samediff.ops.primitives.elementwise import MAX, Cast, Elementwise
 from samediff.ops.primitives.matmul import MatMul
 from samediff.ops.primitives.movement import Assume, Broadcast, Reshape, Slice, Transpose
 from samediff.ops.primitives.sources import Iota, Literal, Measure, SizeValue
 
 _FREE = (Assume, Broadcast, Reshape, Slice, Transpose, Iota, Literal, SizeValue)
+_AMPLE = 256  # elements
 _TINY = 16  # elements; a body of values this small runs in registers, where cheap work hides behind its latency
 
 
@@ -85,6 +86,15 @@ class _Split:
                     (node, *node.inputs) if node in wanted or costly or isinstance(node.primitive, MatMul) else ()
                 )
             nodes = [node for node in nodes if node in wanted]
+        elif self.changing:
+            # A step that fills its vectors gains nothing from doing such work elsewhere, by way of memory.
+            wanted = set()
+            for node in reversed(nodes):
+                plain = isinstance(node.primitive, (Elementwise, Cast)) and estimate(product(node.shape)) >= _AMPLE
+                wanted.update(
+                    (node, *node.inputs) if node in wanted or not (plain or isinstance(node.primitive, _FREE)) else ()
+                )
+            nodes = [node for node in nodes if node in wanted or isinstance(node.primitive, _FREE)]
         return {node for node in nodes if isinstance(node.primitive, _FREE) or fits_stacked(loop, node)}
 
     def _move(self, node: Node) -> None:
@@ -117,7 +127,8 @@ class _Split:
     def results(self) -> list[Node]:
         """Add what is left of the loop, and return the results of the whole."""
         loop, body, outside = self.loop, self.loop.body, self.outside
-        kept = self.changing + [k for k in range(loop.carries, len(body.outputs)) if body.outputs[k] not in outside]
+        first = {node: k for k, node in reversed([*enumerate(body.outputs)][loop.carries :]) if node not in outside}
+        kept = self.changing + sorted(first.values())
         needed = {body.outputs[k] for k in kept}
         inside: list[Node] = []
         for node in reversed(body.nodes):
@@ -142,6 +153,7 @@ class _Split:
         operands = [*(self.inputs[k] for k in self.changing), *(outside[node] for node in (*sequences, *shared))]
         self.builder.origin = self.origin
         found = dict(zip(kept, with_wide_sums(self.builder, left, operands), strict=True))
+        found |= {k: found[first[node]] for k, node in enumerate(body.outputs) if k >= loop.carries and node in first}
         return [
             found.get(k)
             or (

@@ -99,6 +99,8 @@ class _Lowering(Stores):
         self.scope, self.placement = scope, Placement(program, carries, whole)
         self._items = program.items()
         self._homes: dict[Node, Buffer] = {}
+        self._overwritten = set(self.placement.overwritten.values())
+        self._reductions: dict[tuple[Reduce, Node], Buffer] = {}
         results = list(zip(program.outputs, outputs, strict=True))
         for node, buffer in results[carries:]:
             self._house(storage_of(node), buffer)
@@ -196,11 +198,15 @@ class _Lowering(Stores):
     def _reduce(self, primitive: Reduce, node: Node) -> None:
         (x,) = node.inputs
         self.reduce_into(self._allocate(node), primitive.kind, x.shape, primitive.axes, lambda at: self.value(x, at))
+        if node not in self._overwritten:
+            self._reductions[primitive, x] = self.buffer(node)
 
     def _arg_reduce(self, primitive: ArgReduce, node: Node) -> None:
         (x,), along = node.inputs, primitive.axes
-        best = Buffer(x.dtype, product(node.shape))
-        self.reduce_into(best, primitive.kind, x.shape, along, lambda index: self.value(x, index))
+        best = self._reductions.get((Reduce(primitive.kind, along), x))
+        if not best:
+            best = Buffer(x.dtype, product(node.shape))
+            self.reduce_into(best, primitive.kind, x.shape, along, lambda index: self.value(x, index))
 
         def candidate(index: Shape) -> Expr:
             element = self.value(x, index)
@@ -292,6 +298,17 @@ class _Lowering(Stores):
     def _overlap(self, primitive: Overlap, node: Node) -> None:
         (patches,), start, rank = node.inputs, primitive.axis, len(primitive.image)
         buffer, order = self._allocate(node), list(range(len(patches.shape)))
+        sides = zip(
+            primitive.image, primitive.counts(), primitive.kernel, primitive.strides, primitive.dilations, strict=True
+        )
+        if all(
+            size == count * kernel and (stride, dilation) == (kernel, 1)
+            for size, count, kernel, stride, dilation in sides
+        ):
+            # The windows just cover the image, as those of most pools do.
+            axes, index = box(patches.shape)
+            place = Access(buffer, flatten(in_image(primitive, index), node.shape))
+            return self.emit(axes, place, self.value(patches, index))
         self.fill(buffer, node.shape, lambda _: constant(0, node.dtype))
         if len(order) == start + 2 * rank:
             # With no axis after the image, run along that for each tap, so that a vector overlaps no recent one.

@@ -8,7 +8,7 @@ from typing import Any
 
 from samediff.compiler.builder import Builder, rebuild, rewritten
 from samediff.compiler.control import Control
-from samediff.compiler.handover import hand_over_rows
+from samediff.compiler.handover import hand_over
 from samediff.compiler.hoisting import hoist
 from samediff.compiler.layouts import sink_transposes
 from samediff.compiler.program import Call, Given, Input, Node, Program
@@ -79,7 +79,7 @@ def optimize_control(program: Program) -> Program:
     """Cut loops and branches down to what is needed, and move work out of loops."""
     if not any(isinstance(node.primitive, Control) for node in program.nodes):
         return program
-    return hand_over_rows(prune(hoist(hand_over_rows(prune(program)))))
+    return hand_over(prune(hoist(hand_over(prune(program)))))
 
 
 def share_factorisations(program: Program) -> Program:

@@ -11,8 +11,8 @@ import numpy as np
 from samediff.compiler.program import Item, Node, Several
 from samediff.core.dtypes import DataType
 from samediff.core.errors import SameDiffError
-from samediff.core.shapes import broadcast_shapes, solid
-from samediff.core.sizes import product
+from samediff.core.shapes import broadcast_shapes, replaced, solid
+from samediff.core.sizes import Dim, Shape, product
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.indexed import Check, Gather, Scatter
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from samediff.compiler.builder import Builder
 
 _FOLDED = 64  # the most elements of a result that is worked out while compiling
+_PIECES = 16
 _SYMMETRIC = (p.ADD, p.MUL, p.EQ, p.NE, p.AND, p.OR, p.XOR)
 
 
@@ -184,7 +185,26 @@ def _slice(builder: Builder, node: Node, primitive: Slice, x: Node) -> Node | No
 def _update(builder: Builder, node: Node, primitive: Update, base: Node, piece: Node) -> Node | None:
     if _is_whole(primitive, piece, base):
         return piece if primitive.mode == "set" or number_in(base) == 0 else builder.add(p.ADD, base, piece)
-    return base if 0 in piece.shape else None
+    return base if 0 in piece.shape else _side_by_side(builder, node)
+
+
+def _side_by_side(builder: Builder, node: Node) -> Node | None:
+    """Pieces that are added to zeros and just cover them, as in the gradient of a split, are joined."""
+    pieces: dict[Shape, Node] = {}
+    rest = node
+    while isinstance(step := rest.primitive, Update) and len(pieces) < _PIECES:
+        if step.mode != "add" or set(step.steps) != {1} or step.starts in pieces:
+            return None
+        rest, pieces[step.starts] = rest.inputs
+    axes = {axis for piece in pieces.values() for axis, size in enumerate(piece.shape) if size != node.shape[axis]}
+    if len(axes) != 1 or number_in(rest) != 0:
+        return None
+    (axis,), joined = axes, []
+    end: Dim = 0
+    while piece := pieces.pop(replaced((0,) * len(node.shape), [axis], end), None):
+        joined.append(piece)
+        end += piece.shape[axis]
+    return builder.add(Concat(axis), *joined) if end == node.shape[axis] and not pieces else None
 
 
 def _concat(builder: Builder, node: Node, primitive: Concat, *inputs: Node) -> Node | None:

@@ -6,14 +6,57 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from samediff.compiler.expressions import Access, Buffer, load
-from samediff.compiler.statements import Choose, Statement, Store, estimate
+from samediff.compiler.statements import Choose, Statement, Store, buffers_in, estimate
 from samediff.core.dtypes import DataType
 
 _GROWTH = 4  # how many times larger than what it is made from a result may be, and still be kept
 _LEAST_WORK = 2000  # instructions, below which skipping the work does not repay the test
 
 
-def steady_buffers(statements: Sequence[Statement], stored: Collection[Buffer]) -> set[Buffer]:
+class Steady:
+    """Takes such work out of some statements. `watched` is nothing, or the stored arrays and then their version.
+
+    What the other statements read of it gets the role `"kept"`: memory that starts as zeros and outlasts the call.
+    """
+
+    def __init__(self, statements: Sequence[Statement], watched: Sequence[Buffer]) -> None:
+        self._watched = watched
+        self._once: list[Store] = []
+        self.buffers = _steady_buffers(statements, watched[:-1]) if watched else set()
+
+    def others(self, statements: Sequence[Statement]) -> list[Statement]:
+        """Take out the steady statements. They may be more than those given at first."""
+        steady = _steady_buffers(statements, self._watched[:-1]) if self._watched else set()
+        once = [each for each in statements if isinstance(each, Store) and each.target.buffer in steady]
+        if sum(estimate(each.count()) * each.cost for each in once) < _LEAST_WORK:
+            return list(statements)
+        others = [each for each in statements if not (isinstance(each, Store) and each.target.buffer in steady)]
+        for buffer in buffers_in(others) & {each.target.buffer for each in once}:
+            buffer.role = "kept"
+        self._once += once
+        return others
+
+    def holds(self, buffer: Buffer) -> bool:
+        """Whether a buffer is steady, and ready before the other statements begin."""
+        return buffer.role == "kept" or (buffer.role == "argument" and buffer in self.buffers)
+
+    def keep(self, store: Store) -> None:
+        """Take one more, which reads only what this `holds`."""
+        store.target.buffer.role = "kept"
+        self._once.append(store)
+
+    def prologue(self) -> list[Statement]:
+        """The statements that were taken, run only when the version is new."""
+        if not self._once:
+            return []
+        seen, stale = Access(Buffer(DataType.LONG, 1, "kept"), 0), Buffer(DataType.BOOL, 1)
+        now = load(Access(self._watched[-1], 0))
+        kept = list(dict.fromkeys(each.target.buffer for each in self._once if each.target.buffer.role == "kept"))
+        refresh = Choose([stale, *self._watched], [seen.buffer, *kept], [[*self._once, Store((), seen, now)], []])
+        return [Store((), Access(stale, 0), now.test("ne", load(seen))), refresh]
+
+
+def _steady_buffers(statements: Sequence[Statement], stored: Collection[Buffer]) -> set[Buffer]:
     """`stored`, and the temporaries that follow from those and from literals whatever the unknown sizes are."""
     left = Counter(access.buffer for statement in statements for access in statement.writes)
     steady, spoilt = {each for each in stored if each not in left}, set[Buffer]()
@@ -37,23 +80,3 @@ def _is_fixed(store: Store, sources: Collection[Buffer]) -> bool:
     if not isinstance(size, int) or not isinstance(store.count(), int) or store.symbols():
         return False
     return not sources or size <= _GROWTH * sum(estimate(each.size) for each in sources) + 4096
-
-
-def with_steady_kept(statements: Sequence[Statement], stored: Collection[Buffer], version: Buffer) -> list[Statement]:
-    """The statements, with the steady ones first and run only when the LONG in `version` is new.
-
-    What the others read of theirs gets the role `"kept"`: memory that starts as zeros and outlasts the call.
-    """
-    steady = steady_buffers(statements, stored)
-    once = [each for each in statements if isinstance(each, Store) and each.target.buffer in steady]
-    if sum(estimate(each.count()) * each.cost for each in once) < _LEAST_WORK:
-        return list(statements)
-    others = [each for each in statements if not (isinstance(each, Store) and each.target.buffer in steady)]
-    made = {each.target.buffer for each in once}
-    kept = list(dict.fromkeys(a.buffer for each in others for a in each.reads if a.buffer in made))
-    for buffer in kept:
-        buffer.role = "kept"
-    seen, stale = Access(Buffer(DataType.LONG, 1, "kept"), 0), Buffer(DataType.BOOL, 1)
-    now = load(Access(version, 0))
-    refresh = Choose([stale, version, *stored], [seen.buffer, *kept], [[*once, Store((), seen, now)], []])
-    return [Store((), Access(stale, 0), now.test("ne", load(seen))), refresh, *others]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from samediff.compiler.control import measured_within
 from samediff.compiler.cpu import jit
+from samediff.compiler.cpu.blocks import Blocked
 from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.layout import Layout, Room
 from samediff.compiler.cpu.printing import schedule_text
-from samediff.compiler.cpu.schedule import Blocked, Scheduled, nests_of, schedule
+from samediff.compiler.cpu.schedule import Scheduled, nests_of, schedule
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.work import work_of
 from samediff.compiler.expressions import Buffer

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from samediff.compiler.cpu.blocks import Block, Blocked
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
 from samediff.compiler.cpu.layout import PARTS, Layout, NestFunction, Room, Word, evaluate
 from samediff.compiler.cpu.matmul import ProductWriter
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import choose_tile
-from samediff.compiler.cpu.schedule import Block, Blocked, Scheduled, nests_of
+from samediff.compiler.cpu.schedule import Scheduled, nests_of
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import choose_loops
 from samediff.compiler.cpu.work import is_wide, work_of

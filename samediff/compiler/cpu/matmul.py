@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from samediff.compiler.cpu import scalars
+from samediff.compiler.cpu.blocks import Block
 from samediff.compiler.cpu.ir import Function, Integer, Value, literal
 from samediff.compiler.cpu.lanes import Lanes, Point
 from samediff.compiler.cpu.layout import LATER, NestFunction
 from samediff.compiler.cpu.nests import NestWriter
 from samediff.compiler.cpu.packing import Tile
-from samediff.compiler.cpu.schedule import Block
 from samediff.compiler.cpu.vectorize import choose_loops, slope
 from samediff.compiler.cpu.work import STREAMED_BYTES, is_wide, right_bytes
 from samediff.compiler.expressions import Access, load

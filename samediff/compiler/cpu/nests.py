@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -163,6 +164,8 @@ class NestWriter(Lanes):
         halves = (
             self._combine(store, dtype, half) for half in (values[: len(values) // 2], values[len(values) // 2 :])
         )
+        if store.combine == "max" and store.value.op == "abs" and dtype.is_float:
+            return scalars.larger_magnitude(self.function, *halves)
         return scalars.operate(self.function, str(store.combine), dtype, *halves)
 
     def _identity(self, store: Store, dtype: DataType) -> Value:
@@ -191,23 +194,48 @@ class NestWriter(Lanes):
             self.value(place, point)
         for point in points:
             for store in self.nest.stores:
-                value = self.value(store.value, point)
+                # A term is read here, before a later store can change it.
+                values = [self.value(each, point) for each in _factors(store) or [store.value]]
                 if not store.combine:
-                    self.store(store.target, point, value)
+                    self.store(store.target, point, *values)
         updated: list[Value] = []
         for store in self.reductions:
             own, dtype = store.value.dtype, self._total_type(store)
-            terms = [function.splat(self.value(store.value, point), self.lanes) for point in points]
-            if self.across_lanes:
-                neutral = self._identity(store, own)
-                terms = [
-                    function.select(p.mask, x, neutral) if p.mask else x for p, x in zip(points, terms, strict=True)
-                ]
-                terms = [self._combine(store, own, terms)]
-            for term in terms:
-                widened = scalars.convert(function, "cast", term, own, dtype)
-                updated.append(self._combine(store, dtype, [totals[len(updated)], widened]))
+            for group in [points] if self.across_lanes else [[point] for point in points]:
+                total = totals[len(updated)]
+                if _factors(store) and own is dtype and len(group) == 1:
+                    updated.append(self._multiply_add(store, group[0], total))
+                    continue
+                widened = scalars.convert(function, "cast", self._terms(store, group), own, dtype)
+                updated.append(self._combine(store, dtype, [total, widened]))
         return updated
+
+    def _terms(self, store: Store, points: list[Point]) -> Value:
+        """The terms of a reduction at some points, combined in their own dtype."""
+        function, own, terms = self.function, store.value.dtype, []
+        for point in points[:1] if _factors(store) else points:
+            term = function.splat(self.value(store.value, point), self.lanes)
+            masked = self.across_lanes and point.mask
+            terms.append(function.select(masked, term, self._identity(store, own)) if masked else term)
+        total = self._combine(store, own, terms)
+        for point in points[len(terms) :]:
+            total = self._multiply_add(store, point, total)
+        return total
+
+    def _multiply_add(self, store: Store, point: Point, total: Value) -> Value:
+        function, (first, second) = self.function, (self.value(each, point) for each in _factors(store))
+        masks = [point.mask] if self.across_lanes and point.mask else []
+        if store.value.op == "chain":
+            masks.append(scalars.operate(function, "ne", store.value.dtype, first, literal(0, first.kind)))
+        result = function.intrinsic("fmuladd", first, second, total)
+        counted = functools.reduce(functools.partial(function.binary, "and"), masks) if masks else None
+        return function.select(counted, result, total) if counted else result
+
+
+def _factors(store: Store) -> tuple[Expr, ...]:
+    """If a store sums products of floats, the two factors."""
+    value = store.value
+    return value.args if store.combine == "add" and value.op in ("mul", "chain") and value.dtype.is_float else ()
 
 
 def _transposed(function: Function, rows: list[Value]) -> list[Value]:

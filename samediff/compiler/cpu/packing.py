@@ -17,6 +17,7 @@ from samediff.core.sizes import Dim, ceil_divide, product, substitute, unknowns
 
 _MANY_ROWS = 512  # for each thread, which repay copying an input whose rows could be read in place
 _DOT_ROWS = 8  # up to this many do not repay transposing one, since dot products read it as it is
+_FEW = 20  # rows for each thread, up to which tiles of four beat finishing with tiles of two
 _SHORT = 100  # rows for each thread, below which a part-filled last tile wastes much
 
 
@@ -42,6 +43,8 @@ def choose_tile(store: Store, target: Target) -> Tile:
     # Narrow tiles load more for each multiplication.
     vectors = min(range(target.registers // 8, 0, -1), key=lambda count: -(-needed // count) * (count + 0.3))
     height = min(rows, 8 if 16 * vectors <= target.registers else 6)
+    if isinstance(known := extent(store.matrix_axes()[1]), int) and known <= _FEW * target.threads and height == 6:
+        height = 4 if known // target.threads % 4 == 0 and known // target.threads % 6 else height
     short = not isinstance(extent(store.matrix_axes()[1]), int) or rows < _SHORT * target.threads
     return Tile(height, vectors, lanes, 2 if short and height == 6 else height)
 
@@ -50,10 +53,10 @@ class Packing(Store):
     """The copy of a product's right input into panels."""
 
 
-def with_packing(statements: Sequence[Statement], target: Target, steady: Container[Buffer]) -> Iterator[Statement]:
+def with_packing(statements: Sequence[Statement], target: Target, fixed: Container[Buffer]) -> Iterator[Statement]:
     """The statements, with each product made ready to read its right input a panel at a time.
 
-    Packing a `steady` buffer costs nothing after the first call.
+    A `fixed` buffer is packed just once for many products.
     """
     for statement in statements:
         if not isinstance(statement, Store) or not statement.product or isinstance(statement, ByDepth):
@@ -68,7 +71,7 @@ def with_packing(statements: Sequence[Statement], target: Target, steady: Contai
             packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
         else:
             packed = int(large and isinstance(rows, int) and rows > _MANY_ROWS * target.threads)
-        if right.buffer in steady and (packed != 0 or (not small and estimate(extent(column)) > width)):
+        if right.buffer in fixed and (packed != 0 or (not small and estimate(extent(column)) > width)):
             packed = 1
         yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from samediff.compiler.cpu.schedule import Blocked, Scheduled
+from samediff.compiler.cpu.blocks import Blocked
+from samediff.compiler.cpu.schedule import Scheduled
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
 from samediff.compiler.printing import Printer

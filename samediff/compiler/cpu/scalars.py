@@ -59,6 +59,13 @@ def _on_floats(function: Function, op: str, *values: Value) -> Value:
     return library_call(function, op, *values)
 
 
+def larger_magnitude(function: Function, *values: Value) -> Value:
+    """`max` of floats that are -inf or have no sign. Their bits are in the same order, with NaN last."""
+    kind = values[0].kind
+    bits = (function.convert("bitcast", each, "i32" if kind == "float" else "i64") for each in values)
+    return function.convert("bitcast", function.intrinsic("smax", *bits), kind)
+
+
 def unlikely_chain(function: Function, grad: Value, slope: Value) -> Value:
     """`chain` on scalars as a branch, which unlike a select does not lengthen a loop's critical path."""
     product = function.binary("fmul", grad, slope)

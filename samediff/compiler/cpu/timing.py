@@ -12,12 +12,13 @@ import numpy as np
 
 from samediff.compiler.control import programs_in
 from samediff.compiler.cpu import jit
+from samediff.compiler.cpu.blocks import Block, Blocked
 from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.executable import NativeExecutable
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
 from samediff.compiler.cpu.layout import Layout
 from samediff.compiler.cpu.printing import lines_of
-from samediff.compiler.cpu.schedule import Block, Blocked, Scheduled, nests_of
+from samediff.compiler.cpu.schedule import Scheduled, nests_of
 from samediff.compiler.cpu.support import LINE
 from samediff.compiler.cpu.target import Target, host
 from samediff.compiler.expressions import Buffer

@@ -9,6 +9,7 @@ from samediff.compiler.statements import Store, estimate, extent
 from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 
 SHARE_WORK = 40_000  # vector instructions that repay handing work to another thread
+QUIET_SHARE_WORK = 12_000  # the same, if next to no data goes with it
 CACHED_BYTES = 1 << 15  # an input up to this size is in cache wherever its rows lie
 STREAMED_BYTES = 1 << 19  # one of this size does not stay in a core's own cache
 _STREAMED_ROWS, _CACHED_ROWS = 32, 3  # that repay a thread for reading the whole of such an input, or of a smaller one

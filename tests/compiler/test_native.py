@@ -120,7 +120,7 @@ def test_equal_nests_are_compiled_once(sd):
             y = sd.math.tanh(y @ x)
         return sd.function([x], y).explain("llvm").count("define ")
 
-    assert functions(40) == functions(4)
+    assert functions(80) == functions(40) < 8
 
 
 @pytest.mark.parametrize("threads", ["1", "2", "5"])

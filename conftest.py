@@ -31,7 +31,8 @@ def backend(_every_backend, request):
     if _every_backend == "cuda":
         if "fork" in request.node.name:
             pytest.skip("CUDA does not survive a fork")
-        if "subprocess" in request.function.__code__.co_names and request.config.getoption("--simulate-cuda"):
+        spawns = "subprocess" in request.function.__code__.co_names or hasattr(request.module, "MPIEXEC")
+        if spawns and request.config.getoption("--simulate-cuda"):
             pytest.skip("another process has no simulated GPU")
         request.getfixturevalue("gpu")
     return _every_backend

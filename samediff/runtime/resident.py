@@ -42,10 +42,8 @@ class _Resident(Cell):
     def of(cell: Cell, device: Device) -> _Resident:
         """The same cell, with a mirror in place of its array."""
         if not isinstance(cell, _Resident):
-            mirror = _Mirror(device, cell.array)
-            cell.__class__ = _resident(cell.__class__)  # type: ignore[arg-type]
-            _SLOT.__set__(cell, mirror)
             Cell.loans[0] += 1  # so that a plan on the host calls `unshare` again
+            _assign(cell, array=_Mirror(device, cell.array), __class__=_resident(cell.__class__))  # type: ignore[arg-type]
         assert isinstance(cell, _Resident)
         return cell
 
@@ -71,17 +69,17 @@ class _Resident(Cell):
         mirror: _Mirror = _SLOT.__get__(self)
         if (host := mirror.host) is not None:
             return host
-        with mirror.device:
+        with mirror.device.lock:
             if mirror.host is None:
+                _CHANGES[0] += 1
                 fresh = aligned_empty(mirror.shape, mirror.dtype)
                 mirror.host = download(mirror.device, mirror.device.address(mirror.memory), fresh)
-                _CHANGES[0] += 1
             return mirror.host
 
     @array.setter
     def array(self, value: Array) -> None:
         mirror: _Mirror = _SLOT.__get__(self)
-        with mirror.device:
+        with mirror.device.lock:
             if (value.shape, value.dtype) != (mirror.shape, mirror.dtype):
                 mirror.memory, mirror.shape, mirror.dtype = None, value.shape, value.dtype
             mirror.host, mirror.uploaded = value, False
@@ -89,11 +87,16 @@ class _Resident(Cell):
 
     def unshare(self) -> None:
         """Another backend is about to write the host's array, so the cell becomes a plain one again."""
-        array, self.__class__ = self.array, type(self).__bases__[-1]  # the class that it had
-        self.array = array
-        del array
+        array = self.array
         _CHANGES[0] += 1
+        _assign(self, __class__=type(self).__bases__[-1], array=array)
+        del array
         self.unshare()
+
+
+def _assign(cell: Cell, **attributes: object) -> None:
+    """Set attributes in order, in one call into C, so that Ctrl-C cannot come between them."""
+    list(map(functools.partial(object.__setattr__, cell), attributes, attributes.values()))
 
 
 @functools.cache
@@ -138,7 +141,7 @@ class DevicePlan(Plan):
     def _adopted(self, slot: Slot, value: Any) -> Any:
         """A GPU's array as it lies or, if it needs converting, by way of the host."""
         device = self.executable.device
-        with device:
+        with device.lock:
             try:
                 array = device.adopt(value)
             except (BufferError, TypeError) as error:
@@ -147,7 +150,7 @@ class DevicePlan(Plan):
 
     def _bring_cells(self) -> None:
         device = self.executable.device
-        with device:
+        with device.lock:
             targets = [_Resident.of(cell, device) for cell in self._targets]
             self._arrays = [cell.on_device() for cell in targets + [_Resident.of(x, device) for x in self._watched]]
             for cell in targets:

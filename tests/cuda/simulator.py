@@ -6,6 +6,7 @@ As on a GPU, work that is started does not happen until something waits for it, 
 import ctypes
 import functools
 import math
+import signal
 import threading
 import weakref
 from collections import Counter
@@ -46,8 +47,18 @@ class DeviceArray:
 def inside(method):
     @functools.wraps(method)
     def checked(self, *arguments):
-        assert self._owner == threading.get_ident(), f"{method.__name__} was called outside `with device:`"
-        return method(self, *arguments)
+        assert self.lock._is_owned(), f"{method.__name__} was called outside `with device.lock:`"
+        if threading.current_thread() is not threading.main_thread():
+            return method(self, *arguments)
+        # As with a call into the driver, Ctrl-C takes effect afterwards.
+        pressed = []
+        handler = signal.signal(signal.SIGINT, lambda *details: pressed.append(details))
+        try:
+            return method(self, *arguments)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            for details in pressed:
+                handler(*details)
 
     return checked
 
@@ -61,18 +72,9 @@ class SimulatedDevice:
     def __init__(self, architectures=()):
         self.architectures = architectures
         self.counts, self.sources, self.capacity = Counter(), [], math.inf
-        self._lock, self._owners, self._owner = threading.RLock(), [], None
+        self.lock = threading.RLock()
         self._queue, self._recording, self._busy, self._ready = [], None, None, False
         self._memory = {}  # the bytes at each address
-
-    def __enter__(self):
-        self._lock.acquire()
-        self._owners.append(self._owner)
-        self._owner = threading.get_ident()
-
-    def __exit__(self, *error):
-        self._owner = self._owners.pop()
-        self._lock.release()
 
     def used(self):
         return sum(self._memory.copy().values())
@@ -94,7 +96,7 @@ class SimulatedDevice:
     def put(self, array):
         """What `cupy.asarray` would give."""
         array = np.asarray(array)
-        with self:
+        with self.lock:
             copy = self.empty(array.shape, array.dtype)
         copy.contents[...] = array
         return copy
@@ -117,12 +119,12 @@ class SimulatedDevice:
         return self._bytes(count)
 
     @inside
-    def load(self, source):
+    def load(self, source, names):
         assert self._recording is None
         self.sources.append(source)
         for architecture in self.architectures:
             assert nvrtc.machine_code(source, architecture).startswith(b"\x7fELF")
-        return emulation.module(source).__getitem__
+        return {name: emulation.module(source)[name] for name in names}
 
     @inside
     def launch(self, kernel, blocks, threads, words):
@@ -134,6 +136,8 @@ class SimulatedDevice:
         assert count > 0 and any(kinds) and (all(kinds) or self._recording is None)
         self.counts["bytes copied"] += count
         self._start("copies", functools.partial(ctypes.memmove, target, source, count))
+        if not all(kinds):
+            self._finish()  # as CUDA does for memory that is not pinned
 
     def _holds(self, address, count):
         return any(start <= address and address + count <= start + size for start, size in self._memory.copy().items())
@@ -183,12 +187,12 @@ class SimulatedDevice:
             start()
         finally:
             self._recording = None
+        return recorded
 
-        def replay():
-            self.counts["replays"] += 1
-            self._queue += recorded
-
-        return replay
+    @inside
+    def replay(self, graph):
+        self.counts["replays"] += 1
+        self._queue += graph
 
     def _drain(self):
         queue, self._queue = self._queue, []
@@ -210,6 +214,9 @@ class SimulatedDevice:
     def wait(self):
         assert self._recording is None, "the host waited during a capture"
         self.counts["waits"] += 1
+        self._finish()
+
+    def _finish(self):
         busy, self._busy = self._busy, None
         if busy:
             busy.result()

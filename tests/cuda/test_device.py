@@ -32,6 +32,8 @@ def layer(monkeypatch):
             fake.real = real
             monkeypatch.setattr(owner, name, fake)
     cupy.cuda.Device().compute_capability = "90"
+    for manager in (cupy.cuda.Device(), cupy.cuda.Stream()):
+        manager.__exit__.return_value = None
     cupy.cuda.Stream().end_capture.return_value = mock.Mock(cupy.cuda.Graph)
     cupy.cuda.get_current_stream.return_value = mock.Mock(cupy.cuda.Stream.real, ptr=77)
     return device.Device(cupy)
@@ -52,7 +54,7 @@ def test_copies_go_to_the_current_stream(layer):
 def test_a_capture_ends_even_if_its_work_fails(layer):
     with pytest.raises(ZeroDivisionError):
         layer.capture(lambda: 1 / 0)
-    layer.capture(lambda: None)()
+    layer.replay(layer.capture(lambda: None))
     stream = cupy.cuda.Stream()
     assert stream.begin_capture.call_count == stream.end_capture.call_count == 2
     assert stream.end_capture().launch.call_count == 1
@@ -61,7 +63,7 @@ def test_a_capture_ends_even_if_its_work_fails(layer):
 def test_machine_code_is_loaded_and_cached(layer, caplog):
     caplog.set_level("INFO", "samediff.compiler")
     for _ in range(2):
-        layer.load('extern "C" __global__ void cached() {}')("cached")
+        layer.load('extern "C" __global__ void cached() {}', ["cached"])
     assert cupy.cuda.Module().load.call_args.args[0].startswith(b"\x7fELF") and len(caplog.records) == 1
     with pytest.raises(DeviceError, match="undefined"):
         nvrtc.machine_code("__global__ void broken() { missing(); }", 90)
@@ -118,8 +120,9 @@ def test_cupys_errors_become_the_librarys(layer):
         (cupy.cuda.runtime.CUDARuntimeError(700), DeviceError),
         (KeyError(), KeyError),
     ):
-        with pytest.raises(kind) as caught, layer:
-            raise error
+        cupy.empty.side_effect = error
+        with pytest.raises(kind) as caught:
+            layer.empty((1,), np.dtype(np.uint8))
         assert caught.type is kind
 
 

@@ -23,8 +23,9 @@ SOURCE = "\n".join(
 
 def run(device, number):
     memory = device.put(np.zeros(128, np.int32))
-    with device:
-        device.launch(device.load(SOURCE)(f"kernel{number}"), 1 if number == 1 else 2, 64, [device.address(memory)])
+    with device.lock:
+        (kernel,) = device.load(SOURCE, [f"kernel{number}"]).values()
+        device.launch(kernel, 1 if number == 1 else 2, 64, [device.address(memory)])
         assert not memory.get().any()
         device.wait()
     return memory.get()

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from samediff import ArgumentError, SameDiff, SameDiffError
 
-EXAMPLES = {"numpy": 250, "cpu": 30}  # each example is a compilation
+EXAMPLES = {"numpy": 250, "cpu": 30, "cuda": 30}  # each example is a compilation
 BOUNDS = st.none() | st.integers(-7, 7)
 SLICES = st.builds(slice, BOUNDS, BOUNDS, st.sampled_from([None, 1, -1, 2, -2, 3, -5]))
 

@@ -51,6 +51,7 @@ class Compiled:
         self.entries: dict[Kernel, Entry] = {}
         self._definitions: dict[tuple[int, str], str] = {}
         self._write(hints)
+        self.names = list(self._definitions.values())
         everything = list(in_order(self.steps))
         self.regions = plan_regions([*map(self.buffers, everything), self.late], self.measured)
         self.literals = {each for step in everything for each in self.buffers(step) if each.data is not None}

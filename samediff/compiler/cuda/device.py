@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import importlib
 import threading
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from samediff.compiler.cuda.errors import DeviceError, DeviceMemoryError
 from samediff.core.dtypes import Array, DataType
 from samediff.core.memory import paused_collector
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _INSTALL = 'install it with: pip install "samediff[cuda]"'
 _CUDA_TYPES = {DataType.FLOAT: 0, DataType.DOUBLE: 1, DataType.HALF: 2, DataType.BFLOAT16: 14}  # cudaDataType_t
 _OUT_OF_MEMORY = 2  # in the runtime and in the driver
@@ -32,38 +34,43 @@ class Operand(NamedTuple):
     transposed: bool
 
 
-class Device:
-    """The GPU that was CuPy's current one at first use. Its methods are called inside `with device:`.
+def _on_gpu(method: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Device, P], T]:
+    """Runs a method with the right GPU current, and turns CUDA's errors into the library's."""
 
-    That gives it to one thread at a time, and turns CUDA's errors into the library's. Work goes to CuPy's current
-    stream, and so comes after whatever made the caller's arrays.
+    @wraps(method)
+    def guarded(self: Device, /, *arguments: P.args, **settings: P.kwargs) -> T:
+        try:
+            with self._gpu:
+                return method(self, *arguments, **settings)
+        except self._errors as error:
+            if isinstance(error, MemoryError) or getattr(error, "status", 0) == _OUT_OF_MEMORY:
+                raise DeviceMemoryError(f"the GPU is out of memory; try a smaller batch ({error})") from None
+            raise DeviceError(f"the GPU failed: {error}") from error
+
+    return guarded
+
+
+class Device:
+    """The GPU that was CuPy's current one at first use. Whoever calls its methods holds `lock`.
+
+    Work goes to CuPy's current stream, and so comes after whatever made the caller's arrays.
     """
 
     def __init__(self, cupy: Any) -> None:
-        self._cupy, self._runtime, self._lock = cupy, cupy.cuda.runtime, threading.RLock()
-        self._gpu = cupy.cuda.Device()
+        self.lock = threading.RLock()
+        self._cupy, self._runtime, self._gpu = cupy, cupy.cuda.runtime, cupy.cuda.Device()
         self._architecture = int(self._gpu.compute_capability)
         self._capturing = cupy.cuda.Stream(non_blocking=True)
-        self._errors: tuple[type[Exception], ...] = (self._runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
-
-    def __enter__(self) -> None:
-        self._gpu.__enter__()
-        self._lock.acquire()
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._lock.release()
-        self._gpu.__exit__(None, None, None)
-        failed = isinstance(error, self._errors)
-        if isinstance(error, self._cupy.cuda.memory.OutOfMemoryError) or (
-            failed and getattr(error, "status", 0) == _OUT_OF_MEMORY
-        ):
-            raise DeviceMemoryError(f"the GPU is out of memory; try a smaller batch ({error})") from None
-        if failed:
-            raise DeviceError(f"the GPU failed: {error}") from error
+        self._errors: tuple[type[Exception], ...] = (
+            cupy.cuda.memory.OutOfMemoryError,
+            cupy.cuda.runtime.CUDARuntimeError,
+            cupy.cuda.driver.CUDADriverError,
+        )
 
     def _stream(self) -> Any:
         return self._cupy.cuda.get_current_stream()
 
+    @_on_gpu
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """An uninitialised array on the device."""
         return self._cupy.empty(shape, dtype)
@@ -72,29 +79,35 @@ class Device:
         """Where an array on the device starts."""
         return int(array.data.ptr)
 
+    @_on_gpu
     def adopt(self, value: Any) -> Any | None:
         """Another library's GPU array as a C-ordered one that this stream can read; None if it is on another GPU."""
         array = value if isinstance(value, self._cupy.ndarray) else self._cupy.from_dlpack(value)
         return None if array.device.id != self._gpu.id else array if array.flags.c_contiguous else array.copy("C")
 
+    @_on_gpu
     def pinned(self, count: int) -> Array:
         """Bytes of host memory that kernels and copies reach at the same address."""
         return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
 
-    def load(self, source: str) -> Callable[[str], Any]:
-        """Compile a module. The result finds its kernels by name."""
+    @_on_gpu
+    def load(self, source: str, names: Iterable[str]) -> dict[str, Any]:
+        """Compile a module, and return its kernels by name."""
         module = self._cupy.cuda.Module()
         module.load(nvrtc.machine_code(source, self._architecture))
-        return module.get_function  # type: ignore[no-any-return]
+        return {name: module.get_function(name) for name in names}
 
+    @_on_gpu
     def launch(self, kernel: Any, blocks: int, threads: int, words: Sequence[int]) -> None:
         """Start a kernel whose parameters all have 64 bits."""
         kernel((blocks,), (threads,), tuple(map(np.int64, words)))
 
+    @_on_gpu
     def copy(self, target: int, source: int, count: int) -> None:
         """Start a copy of bytes, between any two of the host and the device."""
         self._runtime.memcpyAsync(target, source, count, self._runtime.memcpyDefault, self._stream().ptr)
 
+    @_on_gpu
     def clear(self, target: int, count: int) -> None:
         """Start setting bytes on the device to 0."""
         self._runtime.memsetAsync(target, 0, count, self._stream().ptr)
@@ -109,10 +122,12 @@ class Device:
         except RuntimeError as error:
             raise DeviceError(f"large products need cuBLAS; {_INSTALL} ({error})") from error
 
+    @_on_gpu
     def load_library(self) -> None:
         """Make cuBLAS ready, which must not happen during a capture."""
         assert self._blas
 
+    @_on_gpu
     def gemm(self, a: Operand, b: Operand, c: Operand, sizes: Sequence[int], tf32: bool) -> None:
         """Start `c = a @ b` for a batch. The sizes are m, n, k and the batch."""
         cublas, handle, workspace = self._blas
@@ -136,8 +151,9 @@ class Device:
             cublas.GemmAlgo.DEFAULT,
         )
 
-    def capture(self, start: Callable[[], None]) -> Callable[[], None]:
-        """Record the work that `start` starts, without running it. The result starts it all as one CUDA graph."""
+    @_on_gpu
+    def capture(self, start: Callable[[], None]) -> Any:
+        """The work that `start` starts, recorded as a CUDA graph and not run."""
         # The collector could unload a module, which would end the capture.
         with self._capturing, paused_collector():
             self._capturing.begin_capture()
@@ -145,12 +161,19 @@ class Device:
                 start()
             finally:
                 graph = self._capturing.end_capture()
-        return graph.launch  # type: ignore[no-any-return]
+        return graph
 
+    @_on_gpu
+    def replay(self, graph: Any) -> None:
+        """Start all the work of a graph."""
+        graph.launch()
+
+    @_on_gpu
     def is_done(self) -> bool:
         """Whether all that was started has finished."""
         return bool(self._stream().done)
 
+    @_on_gpu
     def wait(self) -> None:
         """Wait until it has."""
         self._stream().synchronize()

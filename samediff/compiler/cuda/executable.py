@@ -76,7 +76,7 @@ class DeviceExecutable:
                 compiled = self.compiled()
                 if len(workspace.frames) >= _FRAMES_KEPT:
                     workspace.frames.clear()
-                with self.device:
+                with self.device.lock:
                     frame = workspace.frames[key] = Frame(compiled, workspace, inputs, sizes, on_device, bool(frame))
             return frame(arrays)
         except DeviceMemoryError:

@@ -98,22 +98,28 @@ class Frame:
         made = self._point_at(arrays) if self._lying or self._on_device else {}
         try:
             self._runner.run()
-        finally:
-            # If the run changed nothing, these still hold what was put in.
-            for number, view in self._written:
-                arrays[number][...] = view
+            self._write_back(arrays)
+        except BaseException:
+            # Ctrl-C may come after the updates. If the run made none, this writes what was there.
+            self._write_back(arrays)
+            raise
         if not self._on_device and not self._compiled.late:
             return [self._views[buffer].copy() for buffer in self._compiled.outputs]
         if not self._staged and not self._compiled.late:
             return list(made.values())
-        with self._device:
+        with self._device.lock:
             outputs = zip(self._compiled.outputs, self._compiled.results, strict=True)
             return [made[buffer] if buffer in made else self._result(buffer, node) for buffer, node in outputs]
+
+    def _write_back(self, arrays: Sequence[Any]) -> None:
+        """Update the stored values that live on the host, such as the random key."""
+        for number, view in self._written:
+            arrays[number][...] = view
 
     def _point_at(self, arrays: Sequence[Any]) -> dict[Buffer, Any]:
         """Make the plan read the caller's arrays on the device. Returns any new ones that it is to fill."""
         device, addresses = self._device, self._runner.addresses
-        with device:
+        with device.lock:
             if self._staged:
                 for number, buffer in self._lying:
                     if arrays[number].size:

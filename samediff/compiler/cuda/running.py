@@ -52,7 +52,7 @@ class Runner:
     """Runs a plan for one set of input shapes. `addresses` must be complete before `start`."""
 
     def __init__(self, compiled: Compiled, workspace: Workspace, sizes: Mapping[Atom, int]) -> None:
-        """Find memory for the plan's own buffers. It is called inside `with device:`."""
+        """Find memory for the plan's own buffers. It is called inside `with device.lock:`."""
         self._compiled, self._workspace, self._device = compiled, workspace, workspace.device
         self._given, self.sizes = sizes, dict(sizes)
         self.addresses = {buffer: workspace.literal(buffer) for buffer in compiled.literals}
@@ -112,7 +112,7 @@ class Runner:
     def run(self) -> None:
         """Run the plan, and wait for it."""
         if self._report[FAILURE] or self._report[STOP]:
-            with self._device:
+            with self._device.lock:
                 self._workspace.reset_status()
             self._report[:] = 0
         if self._late:
@@ -148,23 +148,23 @@ class Runner:
         """Start the work directly the first time, and from a graph if the same comes again."""
         device, graphs = self._device, stretch.graphs
         key = (*map(self.addresses.get, stretch.buffers), *map(self.sizes.get, stretch.sizes))
-        with device:
+        with device.lock:
             start = graphs.get(key)
             if start is None:
                 again, start = key in graphs or stretch.updates, self._starter(stretch)
                 if len(graphs) >= _GRAPHS_KEPT:
                     graphs.clear()
-                start = device.capture(start) if again else start
+                start = functools.partial(device.replay, device.capture(start)) if again else start
                 graphs[key] = start if again else None
             try:
                 start()
                 if self._compiled.polls:
                     self._watch()
+                device.wait()
             except BaseException:
                 self._report[STOP] = 1
-                raise
-            finally:
                 device.wait()
+                raise
         if self._report[FAILURE]:
             self._raise(self._compiled.checks[self._report[FAILURE] - 1])
 
@@ -220,7 +220,7 @@ class Runner:
                 yield device.clear, addresses[step.outputs[0]], count
 
     def _read(self, buffer: Buffer, shape: Sequence[Dim]) -> Array:
-        with self._device:
+        with self._device.lock:
             array = np.empty(tuple(map(self.value, shape)), buffer.dtype.numpy)
             return download(self._device, self.addresses[buffer], array)
 
@@ -245,7 +245,7 @@ class Runner:
         result = self._compute(
             step, [self._read(x, node.shape) for x, node in zip(step.inputs, step.node.inputs, strict=True)]
         )
-        with self._device:
+        with self._device.lock:
             for buffer, array in zip(step.outputs, [result[item] for item in step.items] or [result], strict=True):
                 upload(self._device, self.addresses[buffer], np.asarray(array, buffer.dtype.numpy))
 
@@ -255,7 +255,7 @@ class Runner:
         self.sizes[step.atom] = int(self._read(step.inputs[0], ()))
         sizes = self._sizes_in(step.scope)
         bind_measured(sizes, step.node, step.atom, sizes[step.atom], step.scope.program)
-        with self._device:
+        with self._device.lock:
             for buffer in self._late[step.atom]:
                 if isinstance(needed := substitute(bytes_of(buffer), sizes), int):
                     self.addresses[buffer] = self._workspace.memory(buffer, max(needed, 0), late=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,15 @@ def download(device: Device, address: int, array: Array) -> Array:
 
 
 class Workspace:
-    """Memory and code. One call at a time uses it, inside `with device:`."""
+    """Memory and code. One call at a time uses it, inside `with device.lock:`."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
         self.frames: dict[Hashable, Any] = {}  # all that rely on the addresses given out so far
         self._memory: dict[Hashable, tuple[Any, int, int]] = {}  # the array, its address and its bytes
         self._pinned: dict[Hashable, Array] = {}
-        self._modules: dict[tuple[Compiled, bool], Callable[[str], Any]] = {}
+        self._modules: dict[tuple[Compiled, bool], dict[str, Any]] = {}
+        self._uploaded: set[Buffer] = set()
 
     def memory(self, key: Hashable, count: int, late: bool = False) -> int:
         """The address of at least `count` bytes. Frames look up a `late` one on each run, and so survive its move."""
@@ -63,9 +64,10 @@ class Workspace:
     def literal(self, buffer: Buffer) -> int:
         """The address of a literal's contents."""
         assert buffer.data is not None
-        fresh, address = buffer not in self._memory, self.memory(buffer, buffer.data.nbytes)
-        if fresh:
+        address = self.memory(buffer, buffer.data.nbytes)
+        if buffer not in self._uploaded:
             upload(self.device, address, buffer.data)
+            self._uploaded.add(buffer)
         return address
 
     def reset_status(self) -> int:
@@ -78,10 +80,10 @@ class Workspace:
     def kernel(self, compiled: Compiled, name: str, wide: bool) -> Any:
         """A kernel, compiled if need be."""
         if (compiled, wide) not in self._modules:
-            self._modules[compiled, wide] = self.device.load(compiled.source(wide))
-        return self._modules[compiled, wide](name)
+            self._modules[compiled, wide] = self.device.load(compiled.source(wide), compiled.names)
+        return self._modules[compiled, wide][name]
 
     def release(self) -> None:
         """Give back all memory."""
-        for each in (self.frames, self._memory, self._pinned):
+        for each in (self.frames, self._uploaded, self._memory, self._pinned):
             each.clear()

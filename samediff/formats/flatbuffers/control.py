@@ -34,6 +34,8 @@ _LIST_OPS = {**_WRITES, "gather_list": 2, "read_list": 2, "stack_list": 1, "size
 def graph_of(model: Model) -> SourceGraph:
     """The model with `While` and `If` nodes. Every tensor outside those is among its outputs, so that it is kept."""
     for node in model.nodes:
+        if node.kind in ("If", "While"):  # kinds that only the recovery may give
+            node.refusal = "without its bodies"
         node.kind = _COMMON_NAMES.get(node.kind, node.kind)
         if node.kind == "Enter":
             node.attributes["frame_name"] = node.attributes.get("frameName", "while")

@@ -267,10 +267,10 @@ def test_what_no_formula_describes_is_refused(call, reason):
 
 def test_one_error_lists_every_unsupported_op():
     file = File()
-    for kind in ("skipgram", "invoke", "tanh", "skipgram"):
+    for kind in ("skipgram", "invoke", "tanh", "If", "skipgram"):
         file.node(kind, CUBE)
     file.node("add", CUBE, CUBE, family=12)
-    listed = r"add of the type 12 \(1\), invoke because Java does not save the function .* \(1\), skipgram \(2\)$"
+    listed = r"If without .*, add of the type 12 \(1\), invoke because Java does not save .* \(1\), skipgram \(2\)$"
     with pytest.raises(NotImplementedError, match=listed):
         file.load()
 

@@ -2,11 +2,14 @@
 
 import io
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from samediff import Adam, DataType, ExponentialSchedule, SameDiff, SameDiffError, Sgd, TrainingConfig, VariableType
+from samediff.__main__ import main
 from tests.formats.helpers import round_trip
 from tests.formats.java.recordings import FILES, MODELS, assert_matches, model, recorded, sampled
 from tests.formats.onnx.exported import assert_as_reference
@@ -109,3 +112,31 @@ def test_strings_can_be_read_back_and_nothing_else():
     ):
         with pytest.raises(SameDiffError, match=r"strings|not a supported dtype|real numbers"):
             misuse()
+
+
+def test_the_command_opens_them(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("mlp", "strings"):
+        Path("model.fb").write_bytes(FILES[f"models/{name}.fb"])
+        outputs = recorded(name, "output")
+        np.savez("inputs.npz", **recorded(name, "feed"))
+        assert main(["summary", "model.fb"]) == main(["render", "model.fb", "-o", "model.dot"]) == 0
+        assert all(each in capsys.readouterr().out for each in list(outputs)[:1])
+        assert main(["convert", "model.fb", "-o", "model.samediff"]) == 0
+        assert main(["convert", "model.fb", "-o", "model.onnx"]) == 0
+        assert_as_recorded(SameDiff.load("model.samediff", backend="numpy"), name)
+        selected = [word for each in outputs for word in ("-s", each)]
+        assert main(["run", "model.fb", "-i", "inputs.npz", "-o", "out.npz", "--backend", "numpy", *selected]) == 0
+        with np.load("out.npz") as found:
+            assert_matches(dict(found), outputs)
+
+
+def test_the_example_in_the_manual(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "java-files.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("model.fb").write_bytes(FILES["models/checkpoint_adam.fb"])
+    batch = recorded("checkpoint_adam", "batch/0")
+    names = {"features": batch["input"], "labels": batch["label"]}
+    exec("\n".join(re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), names)
+    assert names["sd"].getTrainingConfig().epochCount == 2
+    assert Path("model.onnx").exists()

@@ -83,9 +83,13 @@ def _gather(node: Node) -> SDVariable:
 @maps("stack_list")
 def _concatenate(node: Node) -> SDVariable:
     """Despite its name, this joins the elements along their first axis, in which they may differ."""
-    contents = _contents(node)
-    if isinstance(contents.count, int) and contents.previous and contents.shape:
-        return node.sd.concat(0, [contents.read(index) for index in range(contents.count)])
+    contents = version = _contents(node)
+    items: dict[int, Any] = {}
+    while version.previous and isinstance(version.index, int):
+        items.setdefault(version.index, version.item)
+        version = version.previous
+    if contents.shape and items and contents.count == len(items):
+        return node.sd.concat(0, [items[index] for index in range(len(items))])
     rows = contents.stacked()
     count, *shape = rows.getShape()
     return rows.reshape(count * (shape[0] if shape else 1), *shape[1:])

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any, Self, TypeAlias, cast
 
 from samediff.core.errors import ArgumentError, FormatError, UnsupportedError
+from samediff.core.graph import require_numbers
 from samediff.ops.namespace import Namespace
 
 PathOrStream: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -110,5 +111,7 @@ class Saving(Namespace):
         if not isinstance(path, (str, os.PathLike)):
             _stream(path, "write")
         with self.graph.lock:
-            built, weights = model.model_of(self.graph, self.graph.chosen_outputs(outputs), training)
+            chosen = self.graph.chosen_outputs(outputs)
+            require_numbers(chosen)
+            built, weights = model.model_of(self.graph, chosen, training)
         files.write(built, weights, path)

@@ -123,7 +123,6 @@ class Graph:
             found = [each for each in self.outputs or () if not each.removed] or unread
         if not found:
             raise ArgumentError("there are no outputs; name at least one variable")
-        require_numbers(found)
         return list(dict.fromkeys(found))
 
     def atomically(self, build: Callable[..., T], *args: Any, **kwargs: Any) -> T:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch check-onnx check-export bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -42,6 +42,13 @@ check-torch: .venv-bench/installed
 
 check-onnx: .venv-bench/models
 	.venv-bench/bin/python -m benchmarks.models.check $(ARGS)
+
+check-onnx-cases: .venv/installed
+	$(BIN)/python -m tests.formats.onnx.node_cases values numpy
+	$(BIN)/python -m tests.formats.onnx.node_cases values cpu
+	$(BIN)/python -m tests.formats.onnx.node_cases saved numpy
+	$(BIN)/python -m tests.formats.onnx.node_cases unsized cpu
+	$(BIN)/python -m tests.formats.onnx.node_cases gradients cpu
 
 bench-onnx: .venv-bench/models
 	.venv-bench/bin/python -m benchmarks.models $(ARGS)

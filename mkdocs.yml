@@ -41,6 +41,7 @@ nav:
       - saving.md
       - drawing.md
       - debugging.md
+      - onnx.md
       - exporting.md
       - command.md
   - Classes: [] # tools/api_reference.py fills this

@@ -75,8 +75,8 @@ def _decide(gap: Dim) -> bool:
 
 
 def _truncate(a: Dim, b: Dim) -> Dim:
-    first, second = (1 if _decide(each) else -1 for each in (a, b))
-    return 0 if b == 0 else first * second * (a * first // (b * second))
+    sign = 1 if _decide(b) else -1
+    return sign * (maximum(a, 0) // (b * sign) - maximum(-a, 0) // (b * sign))
 
 
 _ON_SIZES: dict[str, Any] = {

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from samediff.core.dtypes import Array
 from samediff.core.errors import FormatError, UnsupportedError
 from samediff.core.shapes import axis_of
-from samediff.core.sizes import Dim, Shape
+from samediff.core.sizes import Dim, Shape, product
 from samediff.core.variable import Variable
 from samediff.formats.importing.known import unknown_value
 from samediff.formats.importing.source import SourceGraph, SourceNode
 from samediff.ops.composite import Subgraph
+from samediff.ops.folding import is_short
 
 if TYPE_CHECKING:
     from samediff.formats.importing.tensor_lists import TensorList
@@ -107,6 +108,24 @@ class Node:
         """An input as a flat tuple of sizes if they are known, and else as the variable. Ops take either."""
         value = self.known(self.input(position))
         return self.input(position) if value is None else tuple(value.ravel().tolist())
+
+    def items(self, position: int) -> list[Any]:
+        """The elements of a vector: sizes where they are known, and else scalar variables.
+
+        A shape is often joined from both kinds, and what is known of it must not be lost.
+        """
+        given = self.input(position)
+        pieces: Sequence[SDVariable] = [given]
+        if self.known(given) is None and given.creator and given.creator.opName() == "concat":
+            pieces = given.creator.arguments
+            self.importer.known.consulted.add(given)
+        items: list[Any] = []
+        for piece in pieces:
+            value, count = self.known(piece), product(piece.getShape())
+            if not is_short(piece):
+                self.need_value(given)
+            items += [piece.reshape(-1)[i] for i in range(int(count))] if value is None else value.ravel().tolist()
+        return items
 
     def known_sizes(self, position: int) -> tuple[Dim, ...]:
         """`sizes` for an input that must not come from data."""

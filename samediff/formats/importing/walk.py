@@ -52,11 +52,12 @@ class Scope(NamedTuple):
 
 
 class Importer:
-    """One import, into an empty graph."""
+    """One import, into an empty graph. Making it refuses a model that has ops without a mapping."""
 
     def __init__(self, sd: SameDiff, table: Table, model: SourceGraph) -> None:
         self.sd, self.table, self.model, self.known = sd, table, model, Known()
         self._own = table.own_classes()
+        table.require_support(model, self._own_class)
         outputs = (name for node in model.nodes for name in node.outputs)
         self._naming = Naming(sd.graph, [*model.parameters, *model.stored, *outputs])
         self._stored: dict[Stored, SDVariable] = {}
@@ -69,7 +70,6 @@ class Importer:
         shapes: Mapping[str, Sequence[Any]] | None = None,
     ) -> dict[str, Value]:
         """Add the model, and return its values by name. `constants` and `shapes` override what `inputs` declare."""
-        self.table.require_support(self.model, self._own_class)
         declared, bound, shaped = {each.name: each for each in inputs}, _keyed(constants), _keyed(shapes)
         for name in itertools.chain(bound.keys() - declared.keys(), shaped.keys() - declared.keys()):
             if name not in bound or name not in self.model.stored:

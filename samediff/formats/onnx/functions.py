@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
+from onnx.shape_inference import InferenceError
 
-from samediff.core.errors import UnsupportedError
+from samediff.core.errors import FormatError, UnsupportedError
 from samediff.formats.importing.node import Node
 from samediff.formats.importing.source import SourceNode, Stored
 from samediff.formats.importing.table import Mapping
@@ -50,7 +51,10 @@ def body_of(node: Node, inputs: Sequence[Any]) -> list[Any]:
                 proto.attribute.append(helper.make_attribute(name, value, attr_type=int(schema.attributes[name].type)))
         types = [_type(each).SerializeToString() for each in inputs]
         opset = max(schema.context_dependent_function_opset_versions)
-        data = schema.get_context_dependent_function_with_opset_version(opset, proto.SerializeToString(), types)
+        try:
+            data = schema.get_context_dependent_function_with_opset_version(opset, proto.SerializeToString(), types)
+        except InferenceError as error:
+            raise FormatError(str(error)) from None
     else:
         opset = max(schema.function_opset_versions)
         data = schema.get_function_with_opset_version(opset)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 from onnx import ModelProto
 
-from samediff.core.errors import ArgumentError, FormatError, SameDiffError
-from samediff.core.files import file_errors
+from samediff.core.errors import ArgumentError, SameDiffError
 from samediff.core.memory import paused_collector
 from samediff.formats.importing.walk import Importer
+from samediff.formats.onnx.files import parsed, read_model
 from samediff.formats.onnx.mappings import TABLE
-from samediff.formats.onnx.reading import Reader
+from samediff.formats.onnx.reading import Reader, inputs_of
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
@@ -28,27 +28,20 @@ def import_model(
     file = Path(source) if isinstance(source, (str, os.PathLike)) else None
     try:
         with paused_collector():
-            model = _parsed(source, file)
-            graph, inputs = Reader(model.functions, file).model(model)
-            Importer(sd, TABLE, graph).build(inputs, constants, shapes)
+            model = read_model(file) if file else _in_memory(source)
+            graph = Reader(model.functions, file).model(model)
+            Importer(sd, TABLE, graph).build(inputs_of(graph), constants, shapes)
     except OSError:
         raise
     except SameDiffError as error:
         raise error.within(f"cannot import {str(file)!r}" if file else "cannot import the model") from error.__cause__
 
 
-def _parsed(source: Any, file: Path | None) -> ModelProto:
+def _in_memory(source: Any) -> Any:
     if isinstance(source, ModelProto):
         return source
-    if file:
-        with file_errors(file):
-            source = file.read_bytes()
-    data = source.read() if hasattr(source, "read") else source
+    data = source.read() if hasattr(source, "read") and not isinstance(source, io.TextIOBase) else source
     if not isinstance(data, (bytes, bytearray, memoryview)):
-        raise ArgumentError(
-            f"expected a path, an onnx.ModelProto, bytes or a binary stream, not {type(source).__name__}"
-        )
-    try:
-        return cast(ModelProto, ModelProto.FromString(data))
-    except DecodeError:
-        raise FormatError("it is not an ONNX model, or it is damaged or cut short") from None
+        kind = type(source).__name__
+        raise ArgumentError(f"expected a path, an onnx.ModelProto, bytes or a binary stream, not {kind}")
+    return parsed(data)

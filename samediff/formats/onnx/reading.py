@@ -12,7 +12,8 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from samediff.core.errors import FormatError, UnsupportedError
 from samediff.formats.importing.source import SourceGraph, SourceInput, SourceNode, Stored
 from samediff.formats.importing.walk import DEEPEST, MOST_NODES
-from samediff.formats.onnx.tensors import SUB_BYTE, array_of, dense_array_of, dtype_of, type_name
+from samediff.formats.onnx.ranks import guessed_rank
+from samediff.formats.onnx.tensors import SUB_BYTE, array_of, dense_array_of, dtype_of, is_held, type_name
 
 OLDEST, NEWEST = 7, 29  # the opsets whose definitions the mappings follow
 _NO_NAMES = ("", "?", "None", "-1")  # what exporters call every unknown size, equal or not
@@ -45,6 +46,13 @@ def _opsets(imports: Iterable[Any]) -> dict[str, int]:
     return {"" if each.domain == "ai.onnx" else each.domain: min(max(each.version, 0), 2**31 - 1) for each in imports}
 
 
+def _require_text(*names: object) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    for name in names:
+        if not isinstance(name, str):
+            raise FormatError(f"the name {name!r} is damaged")
+
+
 def _nodes_within(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     waiting = list(nodes)
     while waiting:
@@ -61,8 +69,8 @@ class Reader:
         self._file = file
         self._sizes: dict[tuple[str, str, str], int] = {}
 
-    def model(self, model: ModelProto) -> tuple[SourceGraph, list[SourceInput]]:
-        """The main graph and its inputs. An input that has an initializer is a constant."""
+    def model(self, model: ModelProto) -> SourceGraph:
+        """The main graph."""
         opsets = _opsets(model.opset_import)
         if not model.HasField("graph") or not opsets:
             raise FormatError("it is not an ONNX model: it has no graph, or names no opset")
@@ -71,11 +79,7 @@ class Reader:
                 f"it uses opset {opsets['']}, and the installed onnx package ends at {defs.onnx_opset_version()}"
             )
         self._expanded_size(model.graph.node, 0)
-        graph = self.graph(model.graph, opsets, {})
-        for output in model.graph.output:
-            if output.type.tensor_type.elem_type:
-                _declared(output)
-        return graph, [_declared(each) for each in model.graph.input if each.name not in graph.stored]
+        return self.graph(model.graph, opsets, {})
 
     def _expanded_size(self, nodes: Iterable[NodeProto], depth: int) -> int:
         if depth > DEEPEST:
@@ -92,11 +96,17 @@ class Reader:
 
     def graph(self, graph: GraphProto, opsets: Mapping[str, int], given: Mapping[str, Any]) -> SourceGraph:
         """A graph. `given` are the attributes of the function that it is in."""
-        stored = {each.name: Stored(array_of(each, self._file)) for each in graph.initializer}
+        _require_text(
+            *(each.name for each in [*graph.input, *graph.output]), *(each.name for each in graph.initializer)
+        )
+        stored = {
+            each.name: Stored(array_of(each, self._file)) for each in graph.initializer if is_held(each.data_type)
+        }
         stored |= {each.values.name: Stored(dense_array_of(each, self._file)) for each in graph.sparse_initializer}
         nodes = [self._node(each, opsets, given) for each in graph.node]
-        _note_sub_byte(graph, nodes)
-        parameters = [each.name for each in graph.input if each.name not in stored]
+        _note_other_types(graph, nodes)
+        given_values = {*stored, *(each.name for each in graph.initializer)}
+        parameters = [each.name for each in graph.input if each.name not in given_values]
         return SourceGraph(parameters, stored, nodes, [each.name for each in graph.output], graph)
 
     def function(
@@ -109,6 +119,8 @@ class Reader:
         return SourceGraph(list(function.input), {}, nodes, list(function.output), function)
 
     def _node(self, proto: NodeProto, opsets: Mapping[str, int], given: Mapping[str, Any]) -> SourceNode:
+        _require_text(proto.name, proto.op_type, proto.domain, *proto.input, *proto.output)
+        _require_text(*(each.name for each in proto.attribute))
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         kind, opset = f"{domain}.{proto.op_type}" if domain else proto.op_type, opsets.get(domain, 1)
         node = SourceNode(kind, proto.name, list(proto.input), list(proto.output), original=proto)
@@ -120,6 +132,9 @@ class Reader:
                     node.attributes[attribute.name] = self._value(attribute, opsets, given)
                 elif attribute.ref_attr_name in given:
                     node.attributes[attribute.name] = given[attribute.ref_attr_name]
+        except UnsupportedError as error:
+            node.refusal = f"where {error}"
+            return node
         except FormatError as error:
             raise error.within(node.describe()) from None
         if function:
@@ -164,15 +179,29 @@ def _misfit(node: SourceNode, definition: Definition) -> str:
     return f"with {len(node.inputs)} inputs" if any(node.inputs[definition.schema.max_input :]) else ""
 
 
-def _note_sub_byte(graph: GraphProto, nodes: Sequence[SourceNode]) -> None:
-    """Tensors of fewer than 8 bits are held as bytes, which only quantising and dequantising take as meant."""
-    codes = {each.name: each.data_type for each in graph.initializer if type_name(each.data_type) in SUB_BYTE}
+def _note_other_types(graph: GraphProto, nodes: Sequence[SourceNode]) -> None:
+    """Refuse the nodes that read a tensor with no dtype here. One of fewer than 8 bits serves a few, held as bytes."""
+    types = ((each.name, each.data_type) for each in graph.initializer)
+    codes = {name: code for name, code in types if not is_held(code) or type_name(code) in SUB_BYTE}
     for node in SourceGraph((), {}, nodes, ()).all_nodes() if codes else ():
-        for name in codes.keys() & node.inputs:
-            if node.kind == "QuantizeLinear":
-                node.attributes["output_dtype"] = codes[name]
-            elif node.kind not in ("DequantizeLinear", "Cast"):
-                node.refusal = f"on {type_name(codes[name])}"
+        for code in (codes[name] for name in node.inputs if name in codes):
+            if not is_held(code) or node.kind not in ("QuantizeLinear", "DequantizeLinear", "Cast"):
+                node.refusal = f"on {type_name(code)}"
+            elif node.kind == "QuantizeLinear":
+                node.attributes["output_dtype"] = code
+
+
+def inputs_of(graph: SourceGraph) -> list[SourceInput]:
+    """What a model must be fed. An input that has an initializer is a constant."""
+    proto, fed = graph.original, set(graph.parameters)
+    for output in proto.output:
+        if output.type.tensor_type.elem_type:
+            _declared(output)
+    inputs = [_declared(each) for each in proto.input if each.name in fed]
+    ranks = [None if each.shape is not None else guessed_rank(each.name, graph, proto) for each in inputs]
+    return [
+        each if rank is None else each._replace(shape=[None] * rank) for each, rank in zip(inputs, ranks, strict=True)
+    ]
 
 
 def _declared(value: ValueInfoProto) -> SourceInput:
@@ -183,6 +212,7 @@ def _declared(value: ValueInfoProto) -> SourceInput:
         dtype = dtype_of(tensor.elem_type)
     except UnsupportedError as error:
         raise error.within(repr(value.name)) from None
+    _require_text(*(each.dim_param for each in tensor.shape.dim))
     shape = [
         each.dim_value
         if each.HasField("dim_value") and each.dim_value >= 0

@@ -46,6 +46,11 @@ def dtype_of(code: int) -> DataType:
     return _DTYPES[code]  # type: ignore[index]
 
 
+def is_held(code: int) -> bool:
+    """Whether `array_of` takes tensors of an element type."""
+    return code in _DTYPES or type_name(code) in SUB_BYTE
+
+
 def code_of(dtype: DataType) -> int:
     """The element type for a dtype."""
     return _CODES[dtype]
@@ -81,13 +86,13 @@ def _external(tensor: TensorProto, file: Path | None, shape: tuple[int, ...], dt
     location, what = entries.get("location", ""), f"the data of {tensor.name!r}"
     if file is None:
         raise FormatError(f"{what} is in the file {location!r}; pass the model's path, so that its folder is known")
-    path = _inside(file, location)
+    path = _inside(file, location) if location else file
     if path is None:
         raise FormatError(f"{what} is at {location!r}, which is outside the model's folder")
     offset, size = int(entries.get("offset", 0)), math.prod(shape) * dtype.itemsize
     with file_errors(path):
         if offset < 0 or int(entries.get("length", size)) != size or path.stat().st_size < offset + size:
-            raise FormatError(f"{what} should be {size} bytes from {offset} on, which {location!r} does not hold")
+            raise FormatError(f"{what} should be {size} bytes from {offset} on, which {path.name!r} does not hold")
         if not path.is_file():
             raise FormatError(f"{what} is at {location!r}, which is not a plain file")
         array = aligned_empty(shape, dtype)
@@ -104,7 +109,7 @@ def _inside(model: Path, location: str) -> Path | None:
     counts too, for links alone.
     """
     relative = Path(location)
-    if relative.anchor or ".." in relative.parts:
+    if relative.anchor or ".." in relative.parts or "\0" in location:
         return None
     path = (model.parent / relative).resolve()
     return path if path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent else None

@@ -87,14 +87,15 @@ def gradients(case, backend):
         raise NotApplicable
     sd, feed = imported(case.model, inputs_of(case), backend)
     outputs = {name: y for name, y in sd.output(feed, *sd.outputs()).items() if y.dtype.kind == "f"}
-    inputs = [x for x in feed.values() if x.dtype.kind == "f"]
-    if not inputs or not outputs or not all(np.isfinite(each).all() for each in (*inputs, *outputs.values())):
+    # A step in the scales of a Resize changes the size of its result.
+    inputs = {name: x for name, x in feed.items() if x.dtype.kind == "f" and name != "scales"}
+    if not inputs or not outputs or not all(np.isfinite(each).all() for each in (inputs | outputs).values()):
         raise NotApplicable
     random = np.random.default_rng(0)
     sd.setLossVariables(
         [(sd.getVariable(name) * random.uniform(0.5, 1.5, y.shape)).sum() for name, y in outputs.items()]
     )
-    checkGradients(sd, feed, maxPerVariable=4, tolerance=1e-4)
+    checkGradients(sd, feed, *inputs, maxPerVariable=4, tolerance=1e-4)
 
 
 CHECKS = {check.__name__: check for check in (values, saved, unsized, gradients)}

@@ -107,10 +107,10 @@ def _remainder(node: Node) -> Any:
     x, y = node.inputs
     if node["fmod"]:
         return node.whole(lambda: p.REM(*same_shape(x, y)))
-    sizes = node.known(x) if x.dataType() is DataType.LONG else None
-    if sizes is not None and sizes.dtype == object and (divisors := node.known(y)) is not None:
+    sizes, divisors = (node.known(each) if each.dataType() is DataType.LONG else None for each in (x, y))
+    if sizes is not None and divisors is not None and np.result_type(sizes, divisors).hasobject:
         # The formula of a floored remainder looks at signs, which sizes cannot always tell.
-        return node.whole(lambda: _of_sizes(node, np.asarray(sizes % divisors.astype(object))))
+        return node.whole(lambda: _of_sizes(node, np.asarray(sizes.astype(object) % divisors.astype(object))))
     return node.sd.math.floorMod(x, y)
 
 

@@ -37,6 +37,14 @@ def _draw(node: Node) -> SDVariable:
     return node.sd.random.uniform(node["low"], node["high"], dtype, shape)
 
 
+@maps("Bernoulli", whole=True)
+def _trials(node: Node) -> SDVariable:
+    """ONNX's function body gives 1 with the chance 1 - p, against the op's own definition."""
+    _refuse_seed(node)
+    hits = unit_uniform(node.graph, node.shape, node.x.dataType().working) < node.x
+    return as_type(hits, dtype_of(node["dtype"]) if node.get("dtype") else node.x.dataType())
+
+
 @maps("Multinomial")
 def _classes(node: Node) -> SDVariable:
     _refuse_seed(node)

@@ -14,7 +14,7 @@ from samediff.core.shapes import axes_of
 from samediff.core.sizes import Dim, ceil_divide, maximum
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import maps
-from samediff.ops.integers import sizes_of
+from samediff.ops.integers import one_size, sizes_of
 from samediff.ops.operands import lift
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.movement import positions, reshape
@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
     old: Dim
     new: Dim
-    up: Dim
+    up: Any  # a size, or a variable where the scale comes from data
     down: Dim
 
 
@@ -47,20 +47,28 @@ def _fraction(scale: float) -> Fraction:
     return simple if np.float32(float(simple)) == np.float32(scale) else Fraction(scale)
 
 
+def _scaled(old: Dim, scale: float | SDVariable) -> _Axis:
+    if isinstance(scale, float):
+        up, down = _fraction(scale).as_integer_ratio()
+        return _Axis(old, old * up // down, up, down)
+    return _Axis(old, one_size(p.cast(scale * old, DataType.LONG)), scale, 1)
+
+
 def _is_given(node: Node, position: int) -> bool:
     return node.has(position) and node.input(position).getShape() != (0,)
 
 
 def _plan(node: Node, olds: list[Dim]) -> list[_Axis]:
     if not _is_given(node, 3):
-        scales = map(_fraction, node.get("scales") or node.numbers(2 if node.version >= 11 else 1))
-        pairs = zip(olds, (each.as_integer_ratio() for each in scales), strict=True)
-        return [_Axis(old, old * up // down, up, down) for old, (up, down) in pairs]
+        position = 2 if node.version >= 11 else 1
+        # The width of an antialiasing filter depends on the scale.
+        scales = node.get("scales") or (node.numbers if node.get("antialias") else node.items)(position)
+        return [_scaled(old, scale) for old, scale in zip(olds, scales, strict=True)]
     choose = node.version >= 18 and node.choice(
         "keep_aspect_ratio_policy", {"stretch": None, "not_larger": min, "not_smaller": max}
     )
     if not choose:
-        return [_Axis(old, new, new, old) for old, new in zip(olds, sizes_of(node.sizes(3)), strict=True)]
+        return [_Axis(old, new, new, old) for old, new in zip(olds, sizes_of(node.items(3)), strict=True)]
     if not all(isinstance(old, int) for old in olds):
         node.refuse("keeping the aspect ratio of sizes that are not known")
     scale = choose(Fraction(new, int(old)) for old, new in zip(olds, node.numbers(3), strict=True))
@@ -97,7 +105,9 @@ def _nearest(node: Node, x: SDVariable, number: int, axis: _Axis, sources: SDVar
     if node.version >= 11:
         rounded = node.choice("nearest_mode", _ROUNDINGS)(sources)
     else:
-        rounded = p.CEIL(sources) if int(axis.up) < int(axis.down) else p.FLOOR(sources)
+        rounded = node.sd.where(
+            lift(node.graph, axis.up, DataType.DOUBLE) < axis.down, p.CEIL(sources), p.FLOOR(sources)
+        )
     return node.sd.gather(x, node.sd.clipByValue(p.cast(rounded, DataType.LONG), 0, axis.old - 1), number)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from samediff.formats.importing.node import Node
 from samediff.formats.importing.source import Stored
 from samediff.formats.onnx.mappings.table import listed, maps
 from samediff.formats.onnx.tensors import dtype_of
-from samediff.ops.integers import sizes_of
+from samediff.ops.integers import one_size, sizes_of
 from samediff.ops.primitives.movement import assume, positions, reshape, transpose
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def _identity(node: Node) -> Any:
 @maps("ConstantOfShape")
 def _filled(node: Node) -> SDVariable:
     value = node.get("value", Stored(np.zeros(1, np.float32))).array
-    return node.sd.fill(node.sizes(0), value.dtype, value.item())
+    return node.sd.fill(node.items(0), value.dtype, value.item())
 
 
 @maps("Shape")
@@ -61,13 +63,20 @@ def _reshape(node: Node) -> Any:
         return sd.reshape(x, sizes)
     if isinstance(sizes, tuple):
         return sd.reshape(x, [node.shape[axis] if size == 0 else size for axis, size in enumerate(sizes)])
-    (rank,) = sizes.getShape()
-    if not isinstance(rank, int):
-        node.need_value(sizes)
 
     def from_data() -> SDVariable:
-        own = sd.concat(0, sd.shape(x), np.zeros(rank, np.int64))[:rank]
-        return sd.reshape(x, sd.where(sizes.eq(0), own, sizes))
+        items, own = node.items(1), itertools.chain(node.shape, itertools.repeat(0))
+        known = [not isinstance(item, node.graph.variable_type) for item in items]
+        given: list[Any] = [
+            (size if item == 0 else item) if sure else sd.where(item.eq(0), size, item)
+            for item, size, sure in zip(items, own, known, strict=False)
+        ]
+        if not any(sure and item == -1 for item, sure in zip(given, known, strict=True)):
+            rest = sd.size(x) // abs(sd.stack(0, given).prod())
+            given = [
+                item if sure else sd.where(item.eq(-1), rest, item) for item, sure in zip(given, known, strict=True)
+            ]
+        return sd.reshape(x, given)
 
     return node.whole(from_data)
 
@@ -120,7 +129,7 @@ def _expand(node: Node) -> Any:
         return node.sd.broadcastTo(x, broadcast_shapes(node.shape, sizes))
 
     def from_data() -> SDVariable:
-        given = sizes_of(sizes)
+        given = sizes_of(node.items(1))
         rank = max(len(given), len(node.shape))
         own, given = ((1,) * (rank - len(each)) + each for each in (node.shape, given))
         for a, b in zip(own, given, strict=True):
@@ -134,7 +143,7 @@ def _expand(node: Node) -> Any:
 
 @maps("Tile")
 def _tile(node: Node) -> SDVariable:
-    return node.sd.tile(node.x, node.sizes(1))
+    return node.sd.tile(node.x, node.items(1))
 
 
 @maps("Concat")
@@ -157,21 +166,12 @@ def _split(node: Node) -> tuple[SDVariable, ...]:
     return tuple(node.sd.splitV(node.x, lengths, count, axis))
 
 
-def _items(node: Node, position: int) -> list[Any]:
-    """The elements of a vector: sizes where they are known, and else scalar variables."""
-    sizes = node.sizes(position)
-    if isinstance(sizes, tuple):
-        return list(sizes)
-    (count,) = sizes.getShape()
-    return [sizes[item] for item in range(count)] if isinstance(count, int) else node.need_value(sizes)
-
-
 @maps("Slice")
 def _slice(node: Node) -> SDVariable:
     shape = node.shape
-    starts, ends = (_items(node, 1), _items(node, 2)) if node.version >= 10 else (node["starts"], node["ends"])
+    starts, ends = (node.items(1), node.items(2)) if node.version >= 10 else (node["starts"], node["ends"])
     axes = axes_of(listed(node, "axes", 3) or range(len(starts)), len(shape))
-    steps = _items(node, 4) if node.has(4) else [1] * len(starts)
+    steps = node.items(4) if node.has(4) else [1] * len(starts)
     if node.graph.region and len(axes) == 1 and steps == [1] and isinstance(starts[0], node.graph.variable_type):
         # In a loop, `x[i : i + n]` must have one length at every step.
         (first, low), (second, high) = (less_offset(node.importer.known, node.input(each)) for each in (1, 2))
@@ -197,8 +197,23 @@ def _not_before_first(node: Node, start: Any, size: Dim) -> Any:
 
 @maps("Pad")
 def _pad(node: Node) -> Any:
+    given = node.sizes(1) if node.version >= 11 else node["pads"]
+    if not isinstance(given, node.graph.variable_type):
+        return _padded(node, given)
+
+    def signed(pad: Any) -> Any:
+        # A size that is found in mid-run is never negative, so this is the difference of two.
+        return (
+            pad
+            if isinstance(pad, (int, Size))
+            else one_size(node.sd.scalarMax(pad, 0)) - one_size(node.sd.scalarMax(-pad, 0))
+        )
+
+    return node.whole(lambda: _padded(node, [signed(each) for each in node.items(1)]))
+
+
+def _padded(node: Node, given: Sequence[Dim]) -> Any:
     x, rank, mode, sd = node.x, len(node.shape), node["mode"], node.sd
-    given = node.known_sizes(1) if node.version >= 11 else node["pads"]
     axes = axes_of(node.numbers(3), rank) if node.has(3) else range(rank)
     if len(given) != 2 * len(axes):
         raise ShapeError(f"it needs two pads for each of {len(axes)} axes, not {len(given)} in all")

@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
 
 test-slow: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py
+
+test-java: .venv/installed
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/java
 
 check-export: .venv/hub
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/onnx/test_export_*.py

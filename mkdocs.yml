@@ -29,6 +29,7 @@ nav:
       - tutorial.md
       - jax-and-pytorch.md
       - java.md
+      - java-files.md
   - Guides:
       - graphs.md
       - ops.md

@@ -34,6 +34,7 @@ nav:
       - graphs.md
       - ops.md
       - running.md
+      - cuda.md
       - gradients.md
       - control-flow.md
       - training.md

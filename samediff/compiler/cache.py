@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -17,6 +19,21 @@ _SUFFIX = ".samediff-code"
 def directory() -> Path:
     """`SAMEDIFF_CACHE_DIR`, or the user's cache folder."""
     return Path(os.environ.get("SAMEDIFF_CACHE_DIR") or platformdirs.user_cache_dir("samediff")).expanduser()
+
+
+@functools.cache
+def own_version() -> bytes:
+    """Changes whenever the source of the compiler does, between releases too."""
+    package = Path(__file__).parents[1]
+    files = (
+        (name, os.stat(os.path.join(folder, name)))
+        for part in ("compiler", "core", "ops/primitives")
+        for folder, _, names in os.walk(package / part)
+        for name in names
+        if name.endswith(".py")
+    )
+    stamps = sorted((name, status.st_size, status.st_mtime_ns) for name, status in files)
+    return repr((sys.modules["samediff"].__version__, stamps)).encode()
 
 
 def _seal(key: str, code: bytes) -> bytes:

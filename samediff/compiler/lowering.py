@@ -64,9 +64,10 @@ def lower(program: Program, state: int) -> Lowered:
     inputs = [_argument(node) for node in program.inputs]
     outputs = [_argument(node) for node in program.outputs[state:]]
     statements = _Lowering(Scope(program, frozenset()), inputs, inputs[:state] + outputs, state, whole=True).statements
+    updated = inputs[:state]
     for step in statements:
         if isinstance(step, Step):
-            step.precedes = inputs[:state]
+            step.precedes = updated
     return Lowered(inputs, statements, outputs)
 
 

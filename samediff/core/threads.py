@@ -1,4 +1,4 @@
-"""How many threads a computation may use, and threads for NumPy kernels."""
+"""How many threads a computation may use, and threads for NumPy kernels and LLVM."""
 
 import contextlib
 import functools
@@ -30,15 +30,18 @@ def thread_count() -> int:
 
 
 def all_in_parallel(task: Callable[[T], bool], parts: Sequence[T]) -> bool:
-    """Run a NumPy task on each part at once, the first in this thread. Whether it succeeded on all."""
-    others = [_helpers(os.getpid()).submit(task, part) for part in parts[1:]]
-    # A part whose thread has not yet got a core is done here too.
-    return all(
-        [
-            task(parts[0]),
-            *(task(x) if each.cancel() else each.result() for each, x in zip(others, parts[1:], strict=True)),
-        ]
-    )
+    """Run a task that releases the GIL on each part at once, the first in this thread. Whether it succeeded on all."""
+    others = [in_background(functools.partial(task, part)) for part in parts[1:]]
+    return all([task(parts[0]), *(each() for each in others)])
+
+
+def in_background(task: Callable[[], T]) -> Callable[[], T]:
+    """Start a task on another thread. Calling the result gives its value, and runs it if it has not yet got a core."""
+    try:
+        future = _helpers(os.getpid()).submit(task)
+    except RuntimeError:
+        return task  # Python starts no threads once the main one has ended.
+    return lambda: task() if future.cancel() else future.result()
 
 
 @functools.cache

@@ -245,3 +245,37 @@ def test_reductions_along_different_axes_see_a_value_before_its_update(sd):
     w = sd.var("w", old)
     rows, total = sd.function([x], [w.sum(1), w.sum()], updates={w: x * 2})(np.ones((20, 30)))
     assert np.array_equal(rows, old.sum(1)) and total == old.sum()
+
+
+def test_a_plan_from_the_cache_runs_and_blames_its_own_graph(compilations):
+    def build(name, table):
+        sd = SameDiff.create("cpu")
+        index = sd.placeHolder("index", DataType.LONG, 2)
+        return sd.function([index], sd.gather(name, sd.constant("table", table), index, 0) * 2)
+
+    assert build("first", np.arange(5.0))([1, 3]).tolist() == [2, 6]
+    second = build("second", -np.arange(5.0))
+    assert second([1, 3]).tolist() == [-2, -6]
+    with pytest.raises(IndexError, match="second"):
+        second([1, 9])
+    assert compilations() == 1
+
+
+def test_graphs_that_differ_only_in_a_number_share_no_code(compilations):
+    for factor in (0.0, -0.0, 3.0):
+        sd = SameDiff.create("cpu")
+        x = sd.placeHolder("x", DataType.DOUBLE, 2)
+        assert (x * factor).eval({x: [1, 1]}).tobytes() == np.full(2, factor).tobytes()
+    assert compilations() == 3
+
+
+def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path):
+    code = """if True:
+        import threading, samediff
+        def late():
+            threading.main_thread().join()
+            sd = samediff.SameDiff.create("cpu")
+            print(sd.math.exp(sd.placeHolder("x", "float64")).eval({"x": 0}))
+        threading.Thread(target=late).start()
+    """
+    assert run_python(code, SAMEDIFF_CACHE_DIR=str(tmp_path)).stdout == "1.0\n"

@@ -3,32 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from samediff.compiler.cpu import jit, pool, target
-from samediff.compiler.cpu.compile import Compiled
-from samediff.compiler.cpu.driver import Driver
+from samediff.compiler.cpu.blueprint import Blueprint, cached
 from samediff.compiler.cpu.frame import Frame
 from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
 from samediff.core.sizes import Atom
 from samediff.core.threads import thread_count
 
+if TYPE_CHECKING:
+    from samediff.compiler.cpu.compile import Compiled
+
 
 class NativeExecutable:
     """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
 
-    def __init__(self, program: Program, state: int, writer: type[Driver] = Driver) -> None:
-        self._compiled = compiled = Compiled(program, target.host()._replace(threads=thread_count()), state, writer)
-        self._library = jit.load(compiled.text, compiled.target)
+    def __init__(self, program: Program, state: int) -> None:
+        self._program, self._state = program, state
+        self._target = target.host()._replace(threads=thread_count())
+        with jit.preparing_support():
+            self._blueprint = blueprint = self._build()
+        self._library = jit.load(blueprint.code)
         self._frames: list[Frame] = []
-        if compiled.threaded:
-            pool.start(compiled.target.threads)
+        if blueprint.threaded:
+            pool.start(self._target.threads)
+
+    def _build(self) -> Blueprint:
+        return cached(self._program, self._state, self._target, lambda: self._compile().blueprint())
+
+    def _compile(self) -> Compiled:
+        # A plan that is in the cache needs none of the compiler's later stages.
+        from samediff.compiler.cpu.compile import Compiled
+
+        return Compiled(self._program, self._target, self._state)
 
     def stages(self) -> Mapping[str, Callable[[], str]]:
         """The schedule, the LLVM IR and the machine code."""
-        compiled = self._compiled
-        return {"loops": compiled.loops, "llvm": lambda: compiled.text, "assembly": compiled.assembly}
+        return {
+            "loops": lambda: self._compile().loops(),
+            "llvm": lambda: self._compile().text,
+            "assembly": lambda: self._compile().assembly(),
+        }
 
     def repeat(self, arrays: list[Any]) -> list[Array] | None:
         """The outputs, if the arrays are just like those of the last run. Native code checks that."""
@@ -45,7 +62,7 @@ class NativeExecutable:
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = Frame(self._compiled, self._library["main"])
+            frame = Frame(self._blueprint, self._library["main"])
         frame.prepare(arrays, sizes)
         results = frame.enter([*arrays])
         assert results is not None

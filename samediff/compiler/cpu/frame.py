@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samediff.compiler.control import programs_in
+from samediff.compiler.control import measured_within, programs_in
 from samediff.compiler.cpu import jit, pool
-from samediff.compiler.cpu.compile import Compiled
+from samediff.compiler.cpu.blueprint import Blueprint
 from samediff.compiler.cpu.layout import Room, Stride, Word
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.memory import bytes_of
@@ -69,17 +69,17 @@ class _Sized(NamedTuple):
 class Frame:
     """`enter(inputs)` gives the outputs, or None if the list is not as prepared for. One thread at a time uses one."""
 
-    def __init__(self, compiled: Compiled, main: int) -> None:
-        self._compiled = compiled
-        self._places = places = compiled.layout.words
+    def __init__(self, blueprint: Blueprint, main: int) -> None:
+        self._blueprint, self._measured = blueprint, measured_within(blueprint.program)
+        self._places = places = blueprint.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
         self._callback = self._call_back
         words[[Word.MAIN, Word.CALLBACK, Word.POOL, Word.NONE]] = main, id(self._callback), pool.ADDRESS, id(None)
         words[[Word.ARRAYS, Word.CHECKED]] = (
-            len(compiled.inputs + compiled.outputs) - len(compiled.late),
-            len(compiled.inputs),
+            len(blueprint.inputs + blueprint.outputs) - len(blueprint.late),
+            len(blueprint.inputs),
         )
-        kept = [buffer for buffer in compiled.kept if buffer in places]
+        kept = [buffer for buffer in blueprint.kept if buffer in places]
         *starts, total = itertools.accumulate((_spaced(int(bytes_of(buffer))) for buffer in kept), initial=0)
         self._kept = aligned_zeros(total)
         words[[places[buffer] for buffer in kept]] = [self._kept.ctypes.data + start for start in starts]
@@ -88,28 +88,28 @@ class Frame:
                 words[place] = buffer.data.ctypes.data
         self._regions = [
             _Region([*dict.fromkeys(map(bytes_of, region))], [places[x] for x in region if x in places], region[0].role)
-            for region in compiled.regions
-            if compiled.measured.isdisjoint(unknowns(region[0].size))
+            for region in blueprint.regions
+            if self._measured.isdisjoint(unknowns(region[0].size))
         ]
-        self._late: dict[Atom, list[Buffer]] = {atom: [] for atom in compiled.measured}
-        for buffer, *_ in compiled.regions:
-            for atom in unknowns(buffer.size) & compiled.measured if buffer in places else ():
+        self._late: dict[Atom, list[Buffer]] = {atom: [] for atom in self._measured}
+        for buffer, *_ in blueprint.regions:
+            for atom in unknowns(buffer.size) & self._measured if buffer in places else ():
                 self._late[atom].append(buffer)
-        self._growable = set(filter(self._may_have_room, compiled.measured))
+        self._growable = set(filter(self._may_have_room, self._measured))
         self._arena = aligned_empty((0,), _BYTE)
         self._late_memory: dict[Buffer, Array] = {}
         self._given: dict[Buffer, int] = {}  # late outputs whose memory the caller now has, with its bytes
         self._layouts: dict[Hashable, _Sized] = {}
         self._sizes: dict[Atom, int] = {}
         self._native: Callable[[list[Any]], list[Array] | None] = _new_builtin(_entry(), words, None)
-        self.enter = self._enter_with_late_outputs if compiled.late else self._native
+        self.enter = self._enter_with_late_outputs if blueprint.late else self._native
 
     def _may_have_room(self, atom: Atom) -> bool:
         """Whether memory for one value of a measured size serves all smaller ones, with nothing to check."""
-        if any(atom in program.involving for program in programs_in(self._compiled.program)):
+        if any(atom in program.involving for program in programs_in(self._blueprint.program)):
             return False
         sizes = [buffer.size for buffer in self._late[atom]]
-        return all(unknowns(size) & self._compiled.measured == {atom} and never_falls(size, atom) for size in sizes)
+        return all(unknowns(size) & self._measured == {atom} and never_falls(size, atom) for size in sizes)
 
     def prepare(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> None:
         """Expect arrays just like these, whose unknown sizes are `sizes`."""
@@ -124,20 +124,20 @@ class Frame:
         self._given.clear()
 
     def _lay_out(self, sizes: dict[Atom, int], expected: Array, arrays: Sequence[Array]) -> _Sized:
-        compiled, words = self._compiled, self._words.copy()
+        blueprint, words = self._blueprint, self._words.copy()
         for atom in sizes.keys() & self._places.keys():
             words[self._places[atom]] = sizes[atom]
         value = functools.cache(lambda size: substitute(size, sizes))
-        work = None if compiled.work is None else value(compiled.work)
+        work = None if blueprint.work is None else value(blueprint.work)
         words[[Word.RELEASE, Word.EXPECTED]] = not isinstance(work, int) or work > _SHORT_RUN, expected.ctypes.data
-        words[[self._places[Room(atom)] for atom in compiled.measured]] = 0
+        words[[self._places[Room(atom)] for atom in self._measured]] = 0
         starts, totals = [], {"temporary": 0, "scratch": 0}
         for needs, places, role in self._regions:
             starts += [(place, role, totals[role]) for place in places]
             # The sizes in a branch that will not be taken may be nonsense.
             totals[role] += _spaced(max(0, *(int(value(need)) for need in needs)))
         stride = totals["scratch"] and totals["scratch"] + _APART
-        offsets = {"scratch": 0, "temporary": stride * compiled.target.threads}
+        offsets = {"scratch": 0, "temporary": stride * blueprint.target.threads}
         total = offsets["temporary"] + totals["temporary"]
         if not total <= self._arena.size <= max(8 * total, 1 << 26):
             self._layouts.clear()
@@ -145,15 +145,15 @@ class Frame:
         base = self._arena.ctypes.data
         words[[place for place, _, _ in starts]] = [base + offsets[role] + start for _, role, start in starts]
         words[[place + 1 for place, role, _ in starts if role == "scratch"]] = stride
-        outputs = enumerate(compiled.results)
-        makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in compiled.late]
+        outputs = enumerate(blueprint.results)
+        makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in blueprint.late]
         table = np.array(list(map(id, makers)), np.int64)
         words[Word.MAKERS] = table.ctypes.data
         return _Sized(words, sizes, (expected, makers, table, self._arena, [array.dtype for array in arrays]))
 
     def sizes(self) -> dict[Atom, int]:
         """The unknown sizes of the last run. One that was measured several times has its last value."""
-        return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in self._compiled.measured}
+        return self._sizes | {atom: int(self._words[self._places[atom]]) for atom in self._measured}
 
     def working_bytes(self) -> int:
         """The memory that the frame holds for temporaries."""
@@ -163,13 +163,13 @@ class Frame:
         """Run, and put in the outputs whose sizes were found in mid-run."""
         while self._given:
             self._provide(*self._given.popitem())
-        compiled, results = self._compiled, self._native(arrays)
+        blueprint, results = self._blueprint, self._native(arrays)
         if results is None:
             return None
-        sizes = self._sizes_in(compiled.scope)
-        for number in compiled.late:
+        sizes = self._sizes_in(Scope(blueprint.program, blueprint.program.measured))
+        for number in blueprint.late:
             results.insert(
-                number, self._taken(compiled.outputs[number], sizes).reshape(_shape(compiled.results[number], sizes))
+                number, self._taken(blueprint.outputs[number], sizes).reshape(_shape(blueprint.results[number], sizes))
             )
         return results
 
@@ -185,7 +185,7 @@ class Frame:
     def _provide(self, buffer: Buffer, count: int) -> None:
         if buffer.role == "scratch":
             self._words[self._places[Stride(buffer)]] = stride = _spaced(count) + _APART
-            count = stride * self._compiled.target.threads
+            count = stride * self._blueprint.target.threads
         memory = self._late_memory[buffer] = (aligned_empty if count < LARGE else recycled_empty)((count,), _BYTE)
         self._words[self._places[buffer]] = memory.ctypes.data
 
@@ -201,7 +201,7 @@ class Frame:
 
     def _call_back(self, number: int) -> None:
         # With no step to run, being in Python for a moment is what lets it raise KeyboardInterrupt.
-        step = self._compiled.callbacks[number]
+        step = self._blueprint.callbacks[number]
         if isinstance(step, Library):
             self._run_kernel(step, self._sizes_in(step.scope))
         elif step and step.atom and step.node:
@@ -230,7 +230,7 @@ class Frame:
             sizes[atom] = 2 * sizes[atom] + 16
         for buffer in self._late[atom]:
             needed = substitute(bytes_of(buffer), sizes)
-            copies = self._compiled.target.threads if buffer.role == "scratch" else 1
+            copies = self._blueprint.target.threads if buffer.role == "scratch" else 1
             if isinstance(needed, int) and (
                 buffer not in self._late_memory or self._late_memory[buffer].size < needed * copies
             ):

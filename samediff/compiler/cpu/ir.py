@@ -75,27 +75,48 @@ class Module:
         self.target = target
         self.declarations: dict[str, None] = {}
         self._definitions: dict[str, str] = {}
-        self._lines: list[str] = []
+        self._functions: dict[str, str] = {}
+        self._tables: list[str] = []
 
     def define(self, function: Function, name: str | None = None) -> Value:
-        """Add a function, and return its address. It is exported if it is given a name."""
+        """Add a function, and return its address. One that is given a name can be looked up once linked."""
         text = function.text()
         if name or text not in self._definitions:
             symbol = self._definitions[text] = f"@{name or f'nest{len(self._definitions)}'}"
-            self._lines.append(f"define {'' if name else 'internal '}{function.result} {symbol}{text}")
+            self._functions[symbol] = f"define {function.result} {symbol}{text}"
         return Value(self._definitions[text], "ptr")
 
     def table(self, items: Sequence[Value]) -> Value:
         """Add a constant array, and return its address."""
-        name = f"@table{len(self._lines)}"
+        name = f"@table{len(self._tables)}"
         kind = items[0].kind if items else "i64"
-        self._lines.append(f"{name} = private constant [{len(items)} x {kind}] [{', '.join(map(str, items))}]")
+        self._tables.append(f"{name} = private constant [{len(items)} x {kind}] [{', '.join(map(str, items))}]")
         return Value(name, "ptr")
 
     def text(self) -> str:
         """The whole module."""
+        return self.pieces(1)[0]
+
+    def size(self) -> int:
+        """The length of the functions' text, which is what takes time to compile."""
+        return sum(map(len, self._functions.values()))
+
+    def pieces(self, count: int) -> list[str]:
+        """The module as several of about equal size. Only the last function may use tables."""
+        *others, last = self._functions
+        groups = [{last: None}, *({} for _ in range(count - 1))]
+        sizes = [len(self._functions[last]), *[0] * (count - 1)]
+        for symbol in sorted(others, key=lambda symbol: -len(self._functions[symbol])):
+            least = sizes.index(min(sizes))
+            groups[least][symbol] = None
+            sizes[least] += len(self._functions[symbol])
         attributes = 'attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }'
-        return "\n".join([*self.declarations, *self._lines, attributes, ""])
+        texts = []
+        for group in groups:
+            # A call states its own signature.
+            functions = [text if x in group else f"declare void {x}()" for x, text in self._functions.items()]
+            texts.append("\n".join([*self.declarations, *functions, *self._tables * (last in group), attributes, ""]))
+        return texts
 
 
 class _Scope:

@@ -8,15 +8,18 @@ import itertools
 import logging
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from samediff.compiler import cache as disk
+from samediff.compiler.cpu.ir import Module
 from samediff.compiler.cpu.support import support_module
 from samediff.compiler.cpu.target import Target, host
+from samediff.core.threads import all_in_parallel, in_background
 
 _log = logging.getLogger("samediff.compiler")
 _numbers = itertools.count()
@@ -35,35 +38,59 @@ _FROM_PYTHON = (
 )
 
 
+_PIECE = 20_000  # characters of IR that repay compiling them on another thread
+_idle_machines: dict[tuple[str, ...], list[Any]] = {}
+
+
 @cache
-def _machine(target: Target) -> Any:
+def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
-    )
 
 
-def _parsed(text: str, target: Target) -> Any:
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = target.triple, str(_machine(target).target_data)
-    return module
+def _emit(text: str, target: Target, as_object: bool) -> bytes:
+    """Machine code, generated without llvmlite's global lock: this call has a context and a machine to itself."""
+    _initialize()
+    idle = _idle_machines.setdefault(target[:3], [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        settings = {"opt": 2, "reloc": "pic", "codemodel": "small"}
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, **settings)
+    module, library = llvm.parse_assembly(text, llvm.create_context()), llvm.ffi.lib
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    with llvm.ffi.OutputString() as problem:
+        memory = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, as_object, problem)
+        if not memory:
+            raise RuntimeError(str(problem))
+    code = ctypes.string_at(library.LLVMPY_GetBufferStart(memory), library.LLVMPY_GetBufferSize(memory))
+    library.LLVMPY_DisposeMemoryBuffer(memory)
+    idle.append(machine)
+    return code
 
 
 def assembly(text: str, target: Target) -> str:
     """The machine code for a module, as text."""
-    return str(_machine(target).emit_assembly(_parsed(text, target)))
+    return _emit(text, target, as_object=False).decode()
 
 
-def _object_code(text: str, target: Target, what: str) -> bytes:
-    key = hashlib.sha256(f"{llvm.llvm_version_info} {target}\n{text}".encode()).hexdigest()
-    code = disk.read(key)
-    if code is None:
-        start = time.perf_counter()
-        code = bytes(_machine(target).emit_object(_parsed(text, target)))
-        disk.write(key, code)
-        _log.info("compiled %s in %.0f ms", what, 1000 * (time.perf_counter() - start))
-    return code
+def object_files(module: Module, what: str) -> list[bytes]:
+    """The machine code for a module. A large one is compiled in pieces, on as many threads as its target has."""
+    start, pieces = time.perf_counter(), module.pieces(max(1, min(module.target.threads, module.size() // _PIECE)))
+    code = dict.fromkeys(pieces, b"")
+
+    def task(piece: str) -> bool:
+        code[piece] = _emit(piece, module.target, as_object=True)
+        return True
+
+    all_in_parallel(task, pieces)
+    _log.info("compiled %s in %.0f ms", what, 1000 * (time.perf_counter() - start))
+    return list(code.values())
+
+
+def key(subject: bytes) -> str:
+    """The name in the cache for code that this version of the library and of LLVM makes from `subject`."""
+    return hashlib.sha256(subject + disk.own_version() + repr(llvm.llvm_version_info).encode()).hexdigest()
 
 
 def immortal(value: Any) -> Any:
@@ -74,13 +101,15 @@ def immortal(value: Any) -> Any:
 
 @cache
 def _engine() -> Any:
-    _machine(host())
+    _initialize()
     engine = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
     return immortal(engine)
 
 
-def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+def _link(code: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for each in code:
+        builder.add_object_img(each)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -97,10 +126,29 @@ def support() -> dict[str, int]:
     else:
         functions["samediff_yield"] = ctypes.CDLL(None).sched_yield
     imports = {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in functions.items()}
-    library = immortal(_link(_object_code(support_module(host()).text(), host(), "the runtime"), imports, _SUPPORT))
+    name = _support_key()
+    code = disk.read(name)
+    if code is None:
+        (code,) = object_files(support_module(host()), "the runtime")
+        disk.write(name, code)
+    library = immortal(_link([code], imports, _SUPPORT))
     return {name: library[name] for name in _SUPPORT}
 
 
-def load(text: str, target: Target) -> Any:
+@contextmanager
+def preparing_support() -> Iterator[None]:
+    """While the block runs, have another thread compile the shared functions if no process has yet."""
+    missing = not support.cache_info().currsize and disk.read(_support_key()) is None
+    helper = in_background(support) if missing else None
+    yield
+    if helper:
+        helper()
+
+
+def _support_key() -> str:
+    return key(repr(host()).encode())
+
+
+def load(code: Iterable[bytes]) -> Any:
     """A plan's library. `library["main"]` is the address of its function, valid while the library is held."""
-    return _link(_object_code(text, target, "a plan"), support(), ["main"])
+    return _link(code, support(), ["main"])

@@ -13,6 +13,8 @@ import numpy as np
 from samediff.compiler.control import programs_in
 from samediff.compiler.cpu import jit
 from samediff.compiler.cpu.blocks import Block, Blocked
+from samediff.compiler.cpu.blueprint import Blueprint
+from samediff.compiler.cpu.compile import Compiled
 from samediff.compiler.cpu.driver import Driver
 from samediff.compiler.cpu.executable import NativeExecutable
 from samediff.compiler.cpu.ir import Function, Integer, Module, Value, literal
@@ -25,7 +27,7 @@ from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest
 from samediff.compiler.memory import bytes_of
 from samediff.compiler.printing import Printer
-from samediff.compiler.program import Item, Node, Origin, Program
+from samediff.compiler.program import Item, Node, Origin
 from samediff.compiler.statements import Library, Nested, Repeat, Sizing, in_order
 from samediff.compiler.timing import Timing, fused_work
 from samediff.core.dtypes import Array, DataType
@@ -47,7 +49,7 @@ def _seconds_per_tick() -> float:
     main = Function(module, "i64")
     main.leave(_ticks(main))
     module.define(main, "main")
-    library = jit.load(module.text(), host())
+    library = jit.load(jit.object_files(module, "a clock"))
     read = ctypes.CFUNCTYPE(ctypes.c_int64)(library["main"])
 
     def both() -> tuple[float, float, int]:
@@ -121,13 +123,14 @@ class TimingDriver(Driver):
 class TimedExecutable(NativeExecutable):
     """A program on the `cpu` backend that adds up the time of each step. One thread at a time runs it."""
 
-    def __init__(self, program: Program, state: int) -> None:
-        super().__init__(program, state, TimingDriver)
-        compiled = self._compiled
+    def _build(self) -> Blueprint:
+        self._compiled = compiled = Compiled(self._program, self._target, self._state, TimingDriver)
+        blueprint = compiled.blueprint()
         self._slots = _slots(compiled.steps)
         self._clocks = np.zeros((thread_count(), _row_length(self._slots)), np.int64)
         own = Buffer(DataType.LONG, self._clocks.size, "literal", self._clocks)
         compiled.layout.words[own] = compiled.layout.words.pop(_CLOCKS)
+        return blueprint
 
     def working_bytes(self, arrays: Sequence[Array], sizes: Mapping[Atom, int]) -> int:
         """The arena and the results."""

@@ -123,8 +123,11 @@ class TimingDriver(Driver):
 class TimedExecutable(NativeExecutable):
     """A program on the `cpu` backend that adds up the time of each step. One thread at a time runs it."""
 
+    def _compile(self) -> Compiled:
+        return Compiled(self._program, self._target, self._state, TimingDriver)
+
     def _build(self) -> Blueprint:
-        self._compiled = compiled = Compiled(self._program, self._target, self._state, TimingDriver)
+        self._compiled = compiled = self._compile()
         blueprint = compiled.blueprint()
         self._slots = _slots(compiled.steps)
         self._clocks = np.zeros((thread_count(), _row_length(self._slots)), np.int64)

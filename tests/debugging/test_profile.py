@@ -97,9 +97,7 @@ def test_the_timed_code_is_the_ordinary_code():
     function = sd.function(["x"], sd.gradients(loss, "w"))
     plan, ordinary = function.plan(), function.explain("llvm")
     timed = TimedExecutable(plan.program, 0)
-    nests = [
-        set(re.findall(r"define void @\w+(.*?)\n}", x, re.S)) for x in (ordinary, timed.stages()["llvm"]())
-    ]
+    nests = [set(re.findall(r"define void @\w+(.*?)\n}", x, re.S)) for x in (ordinary, timed.stages()["llvm"]())]
     assert nests[0] < nests[1] and len(nests[1] - nests[0]) == 1 and "cyclecounter" not in ordinary
     assert np.array_equal(timed.run(*plan.rehearsal(FEED.values()))[0], function(FEED["x"])[0])
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -53,6 +53,12 @@ check-onnx-cases: .venv/installed
 	$(BIN)/python -m tests.formats.onnx.node_cases unsized cpu
 	$(BIN)/python -m tests.formats.onnx.node_cases gradients cpu
 
+check-tensorflow: .venv-tensorflow/installed
+	.venv-tensorflow/bin/pytest -q -s -W ignore tests/formats/tensorflow/peer/check_*.py
+
+tensorflow-recordings: .venv-tensorflow/installed
+	.venv-tensorflow/bin/python -m tests.formats.tensorflow.peer.record
+
 bench-onnx: .venv-bench/models
 	.venv-bench/bin/python -m benchmarks.models $(ARGS)
 
@@ -83,6 +89,11 @@ install-check:
 .venv-docs/installed: pyproject.toml docs/requirements.txt
 	$(PYTHON) -m venv .venv-docs
 	.venv-docs/bin/pip install -q -e . -r docs/requirements.txt
+	touch $@
+
+.venv-tensorflow/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-tensorflow
+	.venv-tensorflow/bin/pip install -q -e ".[tensorflow]" pytest "tensorflow-cpu>=2.18"
 	touch $@
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt

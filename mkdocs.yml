@@ -44,6 +44,7 @@ nav:
       - drawing.md
       - debugging.md
       - onnx.md
+      - tensorflow.md
       - exporting.md
       - command.md
   - Classes: [] # tools/api_reference.py fills this

@@ -32,3 +32,25 @@ class Importing(Namespace):
         sd = cast(Any, cls).create(backend)
         import_model(sd, pathOrModel, constants, shapes)
         return cast(Self, sd)
+
+    @classmethod
+    def importFrozenTF(
+        cls,
+        pathOrGraph: Any,
+        constants: Mapping[str, Any] | None = None,
+        *,
+        shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+        outputs: str | Sequence[str] | None = None,
+        backend: str | None = None,
+    ) -> Self:
+        """The graph of a frozen TensorFlow model, binary or text: a path, a `GraphDef`, bytes or a stream.
+
+        Names are kept, and weights are constants. `constants` fixes named tensors to arrays, and `shapes` makes them
+        inputs of those sizes. Only what the `outputs` need is imported; by default they are what nothing reads.
+        """
+        imported("tensorboard.compat.proto.graph_pb2", "tensorflow")
+        from samediff.formats.tensorflow.importing import import_graph
+
+        sd = cast(Any, cls).create(backend)
+        import_graph(sd, pathOrGraph, constants, shapes, outputs)
+        return cast(Self, sd)

@@ -15,7 +15,11 @@ from samediff.core.files import file_errors, replacing
 from samediff.samediff import SameDiff
 
 # `load` takes every other name, since it tells its formats apart by their contents.
-READERS: dict[str, Callable[..., SameDiff]] = {".onnx": SameDiff.importOnnx}
+READERS: dict[str, Callable[..., SameDiff]] = {
+    ".onnx": SameDiff.importOnnx,
+    ".pb": SameDiff.importFrozenTF,
+    ".pbtxt": SameDiff.importFrozenTF,
+}
 
 
 def open_model(path: str, backend: str | None = None) -> SameDiff:

@@ -116,7 +116,7 @@ class Node:
         """
         given = self.input(position)
         pieces: Sequence[SDVariable] = [given]
-        if self.known(given) is None and given.creator and given.creator.opName() == "concat":
+        if self.known(given) is None and given.creator and given.creator.opName() in ("concat", "stack"):
             pieces = given.creator.arguments
             self.importer.known.consulted.add(given)
         items: list[Any] = []
@@ -124,7 +124,10 @@ class Node:
             value, count = self.known(piece), product(piece.getShape())
             if not is_short(piece):
                 self.need_value(given)
-            items += [piece.reshape(-1)[i] for i in range(int(count))] if value is None else value.ravel().tolist()
+            if value is not None:
+                items += value.ravel().tolist()
+            else:
+                items += [piece.reshape(-1)[i] for i in range(int(count))] if piece.getShape() else [piece]
         return items
 
     def known_sizes(self, position: int) -> tuple[Dim, ...]:

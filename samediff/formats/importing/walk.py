@@ -70,7 +70,7 @@ class Importer:
         shapes: Mapping[str, Sequence[Any]] | None = None,
     ) -> dict[str, Value]:
         """Add the model, and return its values by name. `constants` and `shapes` override what `inputs` declare."""
-        declared, bound, shaped = {each.name: each for each in inputs}, _keyed(constants), _keyed(shapes)
+        declared, bound, shaped = {each.name: each for each in inputs}, keyed(constants), keyed(shapes)
         for name in itertools.chain(bound.keys() - declared.keys(), shaped.keys() - declared.keys()):
             if name not in bound or name not in self.model.stored:
                 raise UnknownNameError.among("input", name, declared)
@@ -179,7 +179,8 @@ class Importer:
             raise FormatError(f"its inputs and attributes do not fit together ({error})") from error
 
 
-def _keyed(given: object) -> Mapping[str, Any]:
+def keyed(given: object) -> Mapping[str, Any]:
+    """What the user gave by the names of inputs."""
     if given is not None and not isinstance(given, Mapping):
         raise ArgumentError(f"expected a dict by the names of inputs, not {type(given).__name__}")
     return given or {}

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.dtypes import DataType
 from samediff.core.errors import FormatError
 from samediff.formats.flatbuffers.arrays import dtype_of
-from samediff.formats.flatbuffers.mappings.table import TABLE, as_type, maps
+from samediff.formats.flatbuffers.mappings.table import TABLE, maps
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.control import scalar
 from samediff.formats.importing.functional import choose, repeat
 from samediff.formats.importing.node import Node

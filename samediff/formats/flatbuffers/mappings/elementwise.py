@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from samediff import ops
 from samediff.core.dtypes import DataType
 from samediff.formats.flatbuffers.arrays import dtype_of
-from samediff.formats.flatbuffers.mappings.table import TABLE, argument, as_type, call, direct, maps, unrepeatable
+from samediff.formats.flatbuffers.mappings.table import TABLE, argument, call, direct, maps, unrepeatable
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.node import Node
 from samediff.ops.conditions import Condition
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
-from samediff.formats.flatbuffers.mappings.table import argument, as_type, call, direct, maps, unrepeatable
+from samediff.formats.flatbuffers.mappings.table import argument, call, direct, maps, unrepeatable
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.node import Node
 from samediff.ops.precision import working
 

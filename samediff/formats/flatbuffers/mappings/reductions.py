@@ -12,7 +12,6 @@ from samediff.formats.flatbuffers.mappings.elementwise import condition_of
 from samediff.formats.flatbuffers.mappings.table import (
     TABLE,
     argument,
-    as_type,
     call,
     direct,
     fixed,
@@ -20,6 +19,7 @@ from samediff.formats.flatbuffers.mappings.table import (
     result_type,
     unrepeatable,
 )
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.node import Node
 from samediff.ops.integers import integers_of
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from samediff.core.dtypes import DataType
 from samediff.formats.flatbuffers.arrays import dtype_of
-from samediff.formats.flatbuffers.mappings.table import argument, as_type, call, direct, fixed, maps, result_type
+from samediff.formats.flatbuffers.mappings.table import argument, call, direct, fixed, maps, result_type
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.node import Node
 from samediff.ops.integers import integers_of
 

@@ -72,11 +72,6 @@ def fixed(node: Node, position: int) -> SDVariable:
     return variable
 
 
-def as_type(x: SDVariable, dtype: DataType) -> SDVariable:
-    """`x` in a dtype, with no op if it has it."""
-    return x if x.dataType() is dtype else x.castTo(dtype)
-
-
 def unrepeatable(fault: str) -> NoReturn:
     """Refuse an op for which Java gives results that no formula describes."""
     raise UnsupportedError(f"{fault}, so the model would not predict here what it did there")

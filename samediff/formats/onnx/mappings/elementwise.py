@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from samediff.core.dtypes import DataType
-from samediff.core.sizes import Size
+from samediff.formats.importing.common import add_twins, as_type, floored_remainder, power
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import TABLE, maps
 from samediff.formats.onnx.tensors import dtype_of
@@ -49,19 +47,8 @@ _TWINS = {kind: f"math.{kind.lower()}" for kind in _FUNCTIONS.split()} | {
 }
 
 
-def as_type(x: SDVariable, dtype: DataType) -> SDVariable:
-    """`x` in `dtype`, with an op only where that is a change."""
-    return x if x.dataType() is dtype else x.graph.owner.castTo(x, dtype)
-
-
-def _twin(method: str, node: Node) -> Any:
-    result = attrgetter(method)(node.sd)(*node.inputs)
-    # Erf on integers, say, keeps their type.
-    return as_type(result, node.x.dataType()) if node.x.dataType().is_integer and result.dataType().is_float else result
-
-
-for _kind, _method in _TWINS.items():
-    TABLE.add(_kind, functools.partial(_twin, _method))
+add_twins(TABLE, _TWINS)
+TABLE.add("Pow", power)
 
 
 @maps("Cast")
@@ -89,34 +76,9 @@ def _merged(node: Node) -> SDVariable:
     return merged / len(node.values) if node.kind == "Mean" else merged
 
 
-@maps("Pow")
-def _power(node: Node) -> SDVariable:
-    x, exponent = node.inputs
-    # As a number, a square or a root compiles to just that. An exponent with axes may be a weight.
-    if x.dataType().is_float and not exponent.getShape() and exponent.isConstant():
-        return x ** float(node.numbers(1)[0])
-    if x.dataType().is_integer and exponent.dataType().is_float:
-        exponent = as_type(exponent, DataType.DOUBLE)
-    elif x.dataType().is_integer:
-        exponent = as_type(exponent, x.dataType())
-    return as_type(node.sd.math.pow(x, exponent), x.dataType())
-
-
 @maps("Mod")
 def _remainder(node: Node) -> Any:
-    x, y = node.inputs
-    if node["fmod"]:
-        return node.whole(lambda: p.REM(*same_shape(x, y)))
-    sizes, divisors = (node.known(each) if each.dataType() is DataType.LONG else None for each in (x, y))
-    if sizes is not None and divisors is not None and np.result_type(sizes, divisors).hasobject:
-        # The formula of a floored remainder looks at signs, which sizes cannot always tell.
-        return node.whole(lambda: _of_sizes(node, np.asarray(sizes.astype(object) % divisors.astype(object))))
-    return node.sd.math.floorMod(x, y)
-
-
-def _of_sizes(node: Node, sizes: Any) -> SDVariable:
-    items = [node.sd.fill((), DataType.LONG, size if isinstance(size, Size) else int(size)) for size in sizes.flat]
-    return node.sd.reshape(node.sd.stack(0, items), sizes.shape)
+    return node.whole(lambda: p.REM(*same_shape(*node.inputs))) if node["fmod"] else floored_remainder(node)
 
 
 @maps("Round", whole=True)

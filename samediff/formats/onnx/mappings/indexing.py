@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
-from samediff.core.errors import OutOfRangeError, ShapeError
+from samediff.core.errors import OutOfRangeError
 from samediff.core.shapes import Requirement, replaced, without
-from samediff.core.sizes import Shape, product
+from samediff.core.sizes import product
+from samediff.formats.importing.common import as_type, gathered, points, scattered
 from samediff.formats.importing.node import Node
-from samediff.formats.onnx.mappings.elementwise import as_type
 from samediff.formats.onnx.mappings.table import maps
 from samediff.ops.base.indexing import true_positions
 from samediff.ops.integers import one_size
 from samediff.ops.primitives import elementwise as p
 from samediff.ops.primitives.indexed import Gather, Scatter, checked_index
-from samediff.ops.primitives.movement import assume, full_like, inverse, positions, reshape, transpose
+from samediff.ops.primitives.movement import assume, inverse, positions, reshape, transpose
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -25,10 +25,7 @@ _MODES = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min",
 
 @maps("Gather")
 def _gather(node: Node) -> SDVariable:
-    axis, indices = node.axis(), node.input(1)
-    if not indices.getShape() and indices.isConstant() and indices.dataType().is_integer:
-        return node.x[(*[slice(None)] * axis, node.numbers(1)[0])]
-    return node.sd.gather(node.x, indices, axis)
+    return gathered(node, node.axis())
 
 
 def _coordinates(node: Node) -> list[SDVariable]:
@@ -48,33 +45,12 @@ def _gather_elements(node: Node) -> SDVariable:
 
 def _scattered(node: Node, coordinates: list[SDVariable]) -> SDVariable:
     mode = node.choice("reduction", _MODES) if node.get("reduction") else "set"
-    dtype, axes = node.x.dataType(), tuple(range(len(coordinates)))
-    if dtype is DataType.BOOL:
-        mode = {"add": "max", "mul": "min"}.get(mode, mode)
-    wide = dtype if mode == "set" else dtype.working
-    updates = assume(node.input(2), coordinates[0].getShape() + node.shape[len(axes) :])
-    if mode == "mean":
-        wide = DataType.DOUBLE if dtype.is_float else DataType.UINT64 if dtype.kind == "u" else DataType.LONG
-        x, updates = p.cast(node.x, wide), p.cast(updates, wide)
-        sums = Scatter(axes, "add")(x, updates, *coordinates)
-        counts = Scatter(axes, "add")(full_like(x, 1), full_like(updates, 1), *coordinates)
-        return p.cast(sums / counts if dtype.is_float else sums // counts, dtype)
-    return p.cast(Scatter(axes, mode)(p.cast(node.x, wide), p.cast(updates, wide), *coordinates), dtype)
+    return scattered(node.x, coordinates, node.input(2), mode)
 
 
 @maps("ScatterElements", "Scatter", whole=True)
 def _scatter_elements(node: Node) -> SDVariable:
     return _scattered(node, _coordinates(node))
-
-
-def _points(indices: SDVariable, shape: Shape, batch: int) -> list[SDVariable]:
-    """The coordinates that the last axis of `indices` lists, after those of the `batch` leading axes."""
-    *leading, depth = indices.getShape()
-    if not isinstance(depth, int) or not 0 < depth <= len(shape) - batch:
-        raise ShapeError(f"the last axis of the indices must have a known size from 1 to {len(shape) - batch}")
-    indices = assume(indices, (*shape[:batch], *leading[batch:], depth))
-    own = [positions(indices.graph, indices.getShape()[:-1], [axis]) for axis in range(batch)]
-    return own + [checked_index(indices[..., axis], shape[batch + axis]) for axis in range(depth)]
 
 
 @maps("GatherND")
@@ -83,7 +59,7 @@ def _gather_points(node: Node) -> Any:
         return node.sd.gatherNd(*node.inputs)
 
     def batched() -> SDVariable:
-        coordinates = _points(node.input(1), node.shape, node["batch_dims"])
+        coordinates = points(node.input(1), node.shape, node["batch_dims"])
         return Gather(tuple(range(len(coordinates))))(node.x, *coordinates)
 
     return node.whole(batched)
@@ -91,7 +67,7 @@ def _gather_points(node: Node) -> Any:
 
 @maps("ScatterND", whole=True)
 def _scatter_points(node: Node) -> SDVariable:
-    return _scattered(node, _points(node.input(1), node.shape, 0))
+    return _scattered(node, points(node.input(1), node.shape))
 
 
 @maps("TensorScatter", whole=True)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from samediff.formats.importing.common import as_type, by_own_statistics
 from samediff.formats.importing.node import Node
-from samediff.formats.onnx.mappings.elementwise import as_type
 from samediff.formats.onnx.mappings.table import maps
 from samediff.formats.onnx.tensors import dtype_of
 from samediff.ops.along import average, centered, ratio, root, total
 from samediff.ops.cnn.geometry import Geometry, windows
 from samediff.ops.precision import widened
 from samediff.ops.primitives.elementwise import cast
-from samediff.ops.primitives.movement import reshape
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -33,11 +32,8 @@ def _batch(node: Node) -> Any:
 
 
 def _by_own_statistics(node: Node) -> tuple[SDVariable, ...]:
-    (precision, x), momentum = widened(node.x), node["momentum"]
-    _, gain, bias, *running = node.inputs
-    axes = (0, *range(2, len(node.shape)))
-    own = [reshape(each, node.shape[1:2]) for each in (average(x, axes), average(centered(x, axes) ** 2, axes))]
-    y = precision.give(node.sd.nn.batchNorm(x, own[0], own[1], gain, bias, node["epsilon"]))
+    (x, gain, bias, *running), momentum = node.inputs, node["momentum"]
+    y, *own = by_own_statistics(x, gain, bias, node["epsilon"], 1)
     return y, *(
         cast(old * momentum + new * (1 - momentum), old.dataType()) for old, new in zip(running, own, strict=True)
     )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import UnsupportedError
+from samediff.formats.importing.common import as_type
 from samediff.formats.importing.node import Node
-from samediff.formats.onnx.mappings.elementwise import as_type
 from samediff.formats.onnx.mappings.table import maps
 from samediff.formats.onnx.tensors import dtype_of
 from samediff.ops.operands import lift

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import axes_of
 from samediff.core.sizes import product
+from samediff.formats.importing.common import as_type, extreme
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.functions import body_of
-from samediff.formats.onnx.mappings.elementwise import as_type
 from samediff.formats.onnx.mappings.table import listed, maps
-from samediff.ops.along import Axes, drop, exponentials, reduction_axes, total
+from samediff.ops.along import Axes, exponentials, reduction_axes, total
 from samediff.ops.classes.reduce import Sum
 from samediff.ops.precision import widened
 from samediff.ops.primitives.elementwise import LOG1P, cast
 from samediff.ops.primitives.movement import reshape
-from samediff.ops.primitives.reduction import reduce
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -47,10 +46,8 @@ def _reduction(node: Node) -> Any:
         # Nothing is combined, but each element is still squared, say.
         x, axes, keep = node.sd.expandDims(x, 0), (0,), False
     axes = axes or tuple(range(len(node.shape)))
-    filled = all(isinstance(x.getShape()[axis], int) and x.getShape()[axis] for axis in axes)
-    if method in ("max", "min") and (not filled or x.dataType() is DataType.BOOL):
-        # Unlike the library's, these take BOOL, and give the least or greatest value for no elements.
-        return node.whole(lambda: drop(reduce(method, x, axes), axes, keep))
+    if method in ("max", "min"):
+        return extreme(node, method, x, axes, keep)
     exact = (
         as_type(x, DataType.DOUBLE) if x.dataType().is_integer and method in ("norm2", "mean", "math.logSumExp") else x
     )

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samediff.core.errors import ShapeError
-from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, shape_text, without
+from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, shape_text
 from samediff.core.sizes import Dim, Size, ceil_divide, maximum, product
+from samediff.formats.importing.common import reshaped, squeezed
 from samediff.formats.importing.known import less_offset
 from samediff.formats.importing.node import Node
 from samediff.formats.importing.source import Stored
@@ -71,12 +72,7 @@ def _reshape(node: Node) -> Any:
             (size if item == 0 else item) if sure else sd.where(item.eq(0), size, item)
             for item, size, sure in zip(items, own, known, strict=False)
         ]
-        if not any(sure and item == -1 for item, sure in zip(given, known, strict=True)):
-            rest = sd.size(x) // abs(sd.stack(0, given).prod())
-            given = [
-                item if sure else sd.where(item.eq(-1), rest, item) for item, sure in zip(given, known, strict=True)
-            ]
-        return sd.reshape(x, given)
+        return reshaped(x, given)
 
     return node.whole(from_data)
 
@@ -90,21 +86,7 @@ def _flatten(node: Node) -> SDVariable:
 
 @maps("Squeeze")
 def _squeeze(node: Node) -> SDVariable:
-    shape, given = node.shape, listed(node, "axes", 1)
-    axes = axes_of(given, len(shape)) if given else [axis for axis, size in enumerate(shape) if size == 1]
-    if any(isinstance(shape[axis], int) and shape[axis] != 1 for axis in axes):
-        raise ShapeError(f"the axes {given} of {shape_text(shape)} must have size 1")
-    if not given and any(isinstance(size, Size) for size in shape):
-        # Without axes the rank would depend on the sizes, so those that are not known must not turn out 1.
-        return node.whole(lambda: _squeezed_of_known(node, without(shape, axes)))  # type: ignore[no-any-return]
-    return node.sd.squeeze(node.x, axes[0]) if len(axes) == 1 else node.sd.reshape(node.x, without(shape, axes))
-
-
-def _squeezed_of_known(node: Node, shape: tuple[Dim, ...]) -> SDVariable:
-    complaint = "Squeeze has no axes, so it would change the rank where a size is 1; fix that size with shapes="
-    for size in shape:
-        node.graph.require(Requirement((size - 1) * (size - 1), ">=", 1, complaint))
-    return reshape(node.x, shape)
+    return squeezed(node, listed(node, "axes", 1))
 
 
 @maps("Unsqueeze")

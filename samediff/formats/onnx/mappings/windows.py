@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.dtypes import DataType
 from samediff.core.errors import ShapeError
 from samediff.core.sizes import Dim, Shape, ceil_divide, maximum, minimum, never_negative, product
+from samediff.formats.importing.common import window_fields
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import maps
 from samediff.ops.along import drop
@@ -47,17 +48,6 @@ def geometry_of(node: Node, image: Shape, kernel: Sequence[Dim]) -> Geometry:
     return same._replace(before=pads[:rank], after=pads[rank:])
 
 
-def _settings(node: Node, geometry: Geometry, padding: Sequence[Dim] | None) -> dict[str, Any]:
-    """The fields of one of the library's configs. No `padding` means its mode SAME."""
-    rank = len(geometry.kernel)
-    if rank > 3:
-        node.refuse(f"a window of {rank} axes")
-    axes = [""] if rank == 1 else "DHW"[-rank:]
-    values = {"k": geometry.kernel, "s": geometry.strides, "d": geometry.dilations, "p": padding or [0] * rank}
-    fields = {letter + axis: value for letter, each in values.items() for axis, value in zip(axes, each, strict=True)}
-    return fields | ({"paddingMode": "SAME"} if padding is None else {})
-
-
 def _is_even(geometry: Geometry) -> bool:
     return geometry.before == geometry.after and all(isinstance(each, int) for each in geometry.before)
 
@@ -75,7 +65,7 @@ def convolved(node: Node, x: SDVariable, weights: SDVariable, bias: SDVariable |
         padding = None
     elif not _is_even(geometry):
         x, padding = sd.nn.pad(x, [(0, 0), (0, 0), *zip(geometry.before, geometry.after, strict=True)]), (0,) * rank
-    settings: dict[str, Any] = _settings(node, geometry, padding) | {
+    settings: dict[str, Any] = window_fields(node, geometry, padding) | {
         "groups": node["group"],
         "dataFormat": _layout(rank),
     }
@@ -114,7 +104,7 @@ def _transposed_convolution(node: Node) -> Any:
     reach = tuple((size - 1) * stride + span for size, span, stride in spans)
     margins = _margins(node, geometry, reach)
     even = all(isinstance(a, int) and a == b and a >= 0 for a, b in margins)
-    settings = _settings(node, geometry, [a if even else 0 for a, _ in margins])
+    settings = window_fields(node, geometry, [a if even else 0 for a, _ in margins])
     config = getattr(configs, f"DeConv{rank}DConfig")(groups=node["group"], dataFormat=_layout(rank), **settings)
     kernel_first = sd.permute(weights, *range(2, rank + 2), 1, 0)
     y = getattr(sd.cnn, f"deconv{rank}d")(node.x, kernel_first, bias if even else None, config)
@@ -154,7 +144,9 @@ def _pool(node: Node) -> Any:
     if node.kind == "LpPool" or node.wants(1) or geometry is not declared or not _is_even(geometry) or rank > 3:
         return node.whole(lambda: _any_pool(node, geometry, declared))
     divisor = "INCLUDE_PADDING" if node.get("count_include_pad") else "EXCLUDE_PADDING"
-    config = getattr(configs, f"Pooling{rank}DConfig")(divisor=divisor, **_settings(node, geometry, geometry.before))
+    config = getattr(configs, f"Pooling{rank}DConfig")(
+        divisor=divisor, **window_fields(node, geometry, geometry.before)
+    )
     return getattr(node.sd.cnn, f"{'max' if node.kind == 'MaxPool' else 'avg'}Pooling{rank}d")(node.x, config)
 
 

@@ -1,0 +1,1 @@
+"""Frozen TensorFlow graphs, read with the protobuf classes of the `tensorboard` package."""

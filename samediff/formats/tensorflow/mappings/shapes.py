@@ -1,0 +1,247 @@
+"""Constants and draws, and ops that read a shape or change it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from samediff.core.dtypes import DataType
+from samediff.core.errors import FormatError
+from samediff.core.shapes import axis_of, broadcast_shapes
+from samediff.core.sizes import Dim, product
+from samediff.core.variable import Variable
+from samediff.formats.importing.common import as_type, reshaped, squeezed
+from samediff.formats.importing.known import less_offset
+from samediff.formats.importing.node import Node
+from samediff.formats.tensorflow.mappings.table import channels_first, dtype, item, maps, number
+from samediff.ops.primitives.movement import assume, positions, reshape, transpose
+
+if TYPE_CHECKING:
+    from samediff.variable import SDVariable
+
+
+@maps("Const")
+def _constant(node: Node) -> SDVariable:
+    return node.importer.variable_for(node["value"]) if hasattr(node["value"], "array") else node.refuse("its value")
+
+
+@maps("CheckNumerics", "CheckNumericsV2", "EnsureShape", "Identity", "PlaceholderWithDefault", "PreventGradient")
+@maps("Print", "Snapshot")
+def _identity(node: Node) -> Any:
+    return node.values[0]
+
+
+@maps("IdentityN")
+def _identities(node: Node) -> tuple[Any, ...]:
+    return tuple(node.values)
+
+
+@maps("Shape", "ShapeN")
+def _shape(node: Node) -> tuple[SDVariable, ...]:
+    return tuple(as_type(node.sd.shape(each), dtype(node, "out_type", DataType.INT)) for each in node.inputs)
+
+
+@maps("Size", "Rank")
+def _count(node: Node) -> SDVariable:
+    count = product(node.shape) if node.kind == "Size" else len(node.shape)
+    return node.sd.fill((), dtype(node, "out_type", DataType.INT), count)
+
+
+@maps("BroadcastArgs")
+def _common_shape(node: Node) -> SDVariable:
+    sizes = broadcast_shapes(node.known_sizes(0), node.known_sizes(1))
+    return as_type(node.sd.shape(node.sd.fill(sizes, DataType.BOOL, False)), node.x.dataType())
+
+
+@maps("Fill")
+def _fill(node: Node) -> SDVariable:
+    return node.sd.broadcastTo(node.input(1), node.items(0))
+
+
+@maps("ZerosLike", "OnesLike")
+def _fill_like(node: Node) -> SDVariable:
+    return node.sd.zerosLike(node.x) if node.kind == "ZerosLike" else node.sd.onesLike(node.x)
+
+
+@maps("Range")
+def _range(node: Node) -> SDVariable:
+    return node.sd.range(item(node, 0), item(node, 1), item(node, 2), node.x.dataType())
+
+
+@maps("LinSpace")
+def _evenly(node: Node) -> SDVariable:
+    return node.sd.linspace(node.x, node.input(1), item(node, 2), node.x.dataType())
+
+
+@maps("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
+def _draw(node: Node) -> Any:
+    methods = {"RandomUniform": "uniform", "RandomStandardNormal": "normal", "TruncatedNormal": "normalTruncated"}
+    return getattr(node.sd.random, methods[node.kind])(0, 1, dtype(node, "dtype"), node.items(0))
+
+
+@maps("Multinomial")
+def _draw_classes(node: Node) -> SDVariable:
+    return as_type(node.sd.random.categorical(node.x, item(node, 1)), dtype(node, "output_dtype", DataType.LONG))
+
+
+@maps("Reshape")
+def _reshape(node: Node) -> Any:
+    items = node.items(1)
+    from_data = any(isinstance(each, Variable) for each in items)
+    return node.whole(lambda: reshaped(node.x, items)) if from_data else reshaped(node.x, items)
+
+
+@maps("ExpandDims")
+def _expand(node: Node) -> SDVariable:
+    return node.sd.expandDims(node.x, number(node, 1))
+
+
+@maps("Squeeze")
+def _squeeze(node: Node) -> SDVariable:
+    return squeezed(node, node.get("squeeze_dims"))
+
+
+@maps("Transpose")
+def _transpose(node: Node) -> SDVariable:
+    return node.sd.permute(node.x, node.numbers(1))
+
+
+@maps("BroadcastTo")
+def _broadcast(node: Node) -> SDVariable:
+    return node.sd.broadcastTo(node.x, node.items(1))
+
+
+@maps("Tile")
+def _tile(node: Node) -> SDVariable:
+    return node.sd.tile(node.x, node.items(1))
+
+
+@maps("ConcatV2", "Concat")
+def _concat(node: Node) -> SDVariable:
+    pieces, at = node.inputs, len(node.values) - 1 if node.kind == "ConcatV2" else 0
+    return node.sd.concat(number(node, at), pieces[:at] + pieces[at + 1 :])
+
+
+@maps("Pack")
+def _pack(node: Node) -> SDVariable:
+    return node.sd.stack(node.get("axis", 0), node.inputs)
+
+
+@maps("Unpack")
+def _unpack(node: Node) -> tuple[SDVariable, ...]:
+    return tuple(node.sd.unstack(node.x, node.get("axis", 0), node["num"]))
+
+
+@maps("Split")
+def _split(node: Node) -> tuple[SDVariable, ...]:
+    return tuple(node.sd.split(node.input(1), node["num_split"], number(node, 0)))
+
+
+@maps("SplitV")
+def _split_unevenly(node: Node) -> tuple[SDVariable, ...]:
+    return tuple(node.sd.splitV(node.x, node.sizes(1), node["num_split"], number(node, 2)))
+
+
+@maps("Slice")
+def _slice(node: Node) -> SDVariable:
+    return node.sd.slice(node.x, node.items(1), node.items(2))
+
+
+@maps("StridedSlice")
+def _strided_slice(node: Node) -> SDVariable:
+    return node.x[_index(node)]
+
+
+@maps("TensorStridedSliceUpdate")
+def _set_slice(node: Node) -> SDVariable:
+    return node.sd.setSlice(node.x, _index(node), node.input(4))
+
+
+def _index(node: Node) -> tuple[Any, ...]:
+    entries = []
+    masks = [node.get(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
+    for bit, (start, stop, step) in enumerate(zip(node.items(1), node.items(2), node.items(3), strict=True)):
+        no_start, no_stop, ellipsis, new, shrink = (mask >> bit & 1 for mask in masks)
+        if ellipsis or new or shrink:
+            entries.append(... if ellipsis else None if new else start)
+            continue
+        if node.graph.region and all(isinstance(each, Variable) for each in (start, stop)) and step == 1:
+            # In a loop, `x[i : i + n]` must have one length at every step.
+            (first, low), (second, high) = (less_offset(node.importer.known, each) for each in (start, stop))
+            stop = start + (high - low) if first is second else stop
+        entries.append(slice(None if no_start else start, None if no_stop else stop, None if step == 1 else step))
+    return tuple(entries)
+
+
+def _pairs(sizes: tuple[Dim, ...]) -> list[tuple[Dim, Dim]]:
+    return list(zip(sizes[::2], sizes[1::2], strict=True))
+
+
+@maps("Pad", "PadV2", "MirrorPad")
+def _pad(node: Node) -> SDVariable:
+    widths = node.sizes(1)
+    widths = _pairs(widths) if isinstance(widths, tuple) else widths
+    if node.kind == "MirrorPad":
+        return node.sd.nn.pad(node.x, widths, node.choice("mode", {"REFLECT": "REFLECT", "SYMMETRIC": "SYMMETRIC"}))
+    return node.sd.nn.pad(node.x, widths, "CONSTANT", node.input(2) if node.has(2) else 0)
+
+
+@maps("ReverseV2")
+def _reverse(node: Node) -> SDVariable:
+    axes = node.numbers(1)
+    return node.sd.reverse(node.x, axes) if axes else node.x
+
+
+@maps("ReverseSequence")
+def _reverse_sequence(node: Node) -> SDVariable:
+    return node.sd.reverseSequence(node.x, node.input(1), node["seq_dim"], node.get("batch_dim", 0))
+
+
+@maps("Roll")
+def _roll(node: Node) -> Any:
+    shifts, axes = node.items(1), [axis_of(axis, len(node.shape)) for axis in node.numbers(2)]
+
+    def rolled() -> SDVariable:
+        x = node.x
+        for shift, axis in zip(shifts, axes, strict=True):
+            x = node.sd.gather(x, (positions(node.graph, (node.shape[axis],), [0]) - shift) % node.shape[axis], axis)
+        return node.sd.identity(x)
+
+    return node.whole(rolled)
+
+
+@maps("SpaceToDepth", "DepthToSpace")
+def _blocks(node: Node) -> SDVariable:
+    move = node.sd.cnn.spaceToDepth if node.kind == "SpaceToDepth" else node.sd.cnn.depthToSpace
+    return move(node.x, node["block_size"], "NCHW" if channels_first(node) else "NHWC")
+
+
+def _blocking(node: Node) -> tuple[list[int], list[tuple[Dim, Dim]]]:
+    blocks, margins = node.numbers(1), _pairs(node.known_sizes(2))
+    if min(blocks) < 1 or len(blocks) != len(margins):
+        raise FormatError(f"the blocks {blocks} do not fit {len(margins)} margins")
+    return blocks, margins
+
+
+@maps("SpaceToBatchND", whole=True)
+def _space_to_batch(node: Node) -> SDVariable:
+    blocks, margins = _blocking(node)
+    rank, rest = len(blocks), node.shape[len(blocks) + 1 :]
+    x = node.sd.nn.pad(node.x, [(0, 0), *margins, *[(0, 0)] * len(rest)])
+    batch, counts = node.shape[0], [size // block for size, block in zip(x.getShape()[1:], blocks, strict=False)]
+    x = assume(x, (batch, *(count * block for count, block in zip(counts, blocks, strict=True)), *rest))
+    split = reshape(x, (batch, *(size for pair in zip(counts, blocks, strict=True) for size in pair), *rest))
+    order = [*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), *range(2 * rank + 1, len(split.getShape()))]
+    return reshape(transpose(split, order), (batch * product(blocks), *counts, *rest))
+
+
+@maps("BatchToSpaceND", whole=True)
+def _batch_to_space(node: Node) -> SDVariable:
+    blocks, margins = _blocking(node)
+    rank, batch = len(blocks), node.shape[0] // product(blocks)
+    split = reshape(node.x, (*blocks, batch, *node.shape[1:]))
+    paired = (axis for each in range(rank) for axis in (rank + 1 + each, each))
+    moved = transpose(split, [rank, *paired, *range(2 * rank + 1, len(split.getShape()))])
+    image, rest = [size * block for size, block in zip(node.shape[1:], blocks, strict=False)], node.shape[rank + 1 :]
+    sizes = [size - before - after for size, (before, after) in zip(image, margins, strict=True)]
+    starts = [0, *(before for before, _ in margins), *[0] * len(rest)]
+    return node.sd.slice(reshape(moved, (batch, *image, *rest)), starts, [batch, *sizes, *rest])

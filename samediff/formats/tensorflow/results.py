@@ -1,0 +1,46 @@
+"""How the results of TensorFlow's ops are counted and named. A file does not say: that is in TensorFlow itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# The ops whose results have names of their own. Any other has one result, or one list of them.
+_NAMED = {
+    "BlockLSTM BlockLSTMV2 LSTMBlockCell": "i cs f o ci co h",
+    "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": "y batch_mean batch_variance",
+    "GRUBlockCell": "r u c h",
+    "ListDiff": "out idx",
+    "Merge RefMerge": "output",
+    "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
+    "Switch RefSwitch": "output_false output_true",
+    "TensorArrayConcatV3": "value lengths",
+    "TensorArrayV3": "handle flow",
+    "TensorListConcat TensorListConcatV2": "tensor lengths",
+    "TensorListPopBack": "output_handle tensor",
+    "TopKV2": "values indices",
+}
+NAMES = {kind: names.split() for kinds, names in _NAMED.items() for kind in kinds.split()}
+# The attribute that counts an op's results, or lists their types.
+_COUNTED = {
+    "Case If PartitionedCall StatefulPartitionedCall StatelessCase StatelessIf": "Tout",
+    "DynamicPartition": "num_partitions",
+    "IdentityN StatelessWhile While": "T",
+    "ShapeN": "N",
+    "Split SplitV": "num_split",
+    "Unpack": "num",
+    "_SwitchN": "num_outs",
+}
+_COUNTERS = {kind: attribute for kinds, attribute in _COUNTED.items() for kind in kinds.split()}
+
+
+def count_of(proto: Any) -> int:
+    """How many results of a node get names even if nothing reads them."""
+    if _COUNTERS.get(proto.op, "") in proto.attr:
+        attribute = proto.attr[_COUNTERS[proto.op]]
+        return int(attribute.i or len(attribute.list.type))
+    return 2 if proto.op in ("ListDiff", "RefSwitch", "Switch", "TopKV2") else 1
+
+
+def value_name(node: str, number: int) -> str:
+    """The name of a node's result: the node's own for the first, and then `node:1` and so on."""
+    return f"{node}:{number}" if number else node

@@ -93,7 +93,7 @@ def nests(kernel: Sequence[Store]) -> list[Nest]:
     for part in _partition(kernel, loops, element):
         first = next((store.reduced for store in part if store.reduced), ())
         cost, reduced, touched = _NEST_COST, first, set[Buffer]()
-        for store in _by_reduced_axes(part, first):
+        for store in _by_reduced_axes(_related_together(part), first):
             buffers = {access.buffer for access in (*store.reads, store.target)}
             crowded = store.axes and len(touched) >= _NEST_BUFFERS and touched.isdisjoint(buffers)
             if crowded or cost + store.cost > _NEST_COST or store.reduced not in ((), reduced):
@@ -103,6 +103,26 @@ def nests(kernel: Sequence[Store]) -> list[Nest]:
             cost += store.cost
             touched |= buffers
     return found
+
+
+def _related_together(part: list[Store]) -> list[Store]:
+    """The stores, with those that depend on each other next to each other, so that no split falls between them."""
+    written = {store.target.buffer for store in part}
+    leaders = {buffer: buffer for buffer in written}
+
+    def leader(buffer: Buffer) -> Buffer:
+        while leaders[buffer] is not buffer:
+            leaders[buffer] = buffer = leaders[leaders[buffer]]
+        return buffer
+
+    for store in part:
+        for access in store.reads:
+            if access.buffer in written:
+                leaders[leader(access.buffer)] = leader(store.target.buffer)
+    groups: dict[Buffer, list[Store]] = {}
+    for store in part:
+        groups.setdefault(leader(store.target.buffer), []).append(store)
+    return [store for group in groups.values() for store in group]
 
 
 def _by_reduced_axes(part: list[Store], first: tuple[Atom, ...]) -> list[Store]:

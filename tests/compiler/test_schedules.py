@@ -53,7 +53,9 @@ def test_what_is_kept_follows_every_kind_of_change():
 
 
 @pytest.mark.parametrize("declared", [True, False])
-@pytest.mark.parametrize(("batch", "widths"), [(37, (811, 129, 803)), (1031, (33, 70, 21)), (2, (40, 50, 9))])
+@pytest.mark.parametrize(
+    ("batch", "widths"), [(37, (811, 129, 803)), (1031, (33, 70, 21)), (461, (512, 301, 517)), (2, (40, 50, 9))]
+)
 def test_gradients_of_layers_whichever_axis_is_shared(sd, declared, batch, widths):
     value, first, second = normal(batch, widths[0]), normal(*widths[:2]) / 30, normal(*widths[1:]) / 10
     x = sd.placeHolder("x", "float64", batch if declared else "batch", widths[0])

@@ -104,6 +104,7 @@ def schedule_kernel(
     shares = maximum(minimum(useful, ceil_divide(rows, grain)) * (1 - few), 1) if fixed is None else fixed
     parts = maximum(useful * few, 1)
     if not turned:
+        block = _evened(block, rows, grain, shares) if any(store.product for store in kernel) else block
         if shares == parts == 1 and (len(found) == 1 or estimate(rows * row_bytes) < _UNBLOCKED_BYTES):
             yield from found
             return
@@ -144,6 +145,14 @@ def _block_and_grain(kernel: list[Store], rows: Dim, row_bytes: Dim, target: Tar
             depth = estimate(product(map(extent, store.reduced[1:])))
             block = maximum(block, -(-_PRODUCT_ROWS * (1 if tiled else 4) // (depth * step)) * step)
     return block, grain
+
+
+def _evened(block: Dim, rows: Dim, grain: int, shares: Dim) -> Dim:
+    """A block of about that size, which leaves no short one at the end of a share."""
+    if not isinstance(block, int) or not isinstance(rows, int) or not isinstance(shares, int):
+        return block
+    step, share = math.lcm(grain, _TILE_ROWS), -(-rows // (grain * shares)) * grain
+    return -(-share // (max(1, round(share / block)) * step)) * step if share > block >= 2 * step else block
 
 
 def _reads_columns(store: Store) -> bool:

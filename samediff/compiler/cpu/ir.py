@@ -259,10 +259,15 @@ class Function:
         """Write memory."""
         self.effect(f"store {as_value(value)}, {pointer}, align 1")
 
+    def reserve(self, kind: str, count: int) -> Value:
+        """The address of room on the stack."""
+        pointer = Value(self._fresh("%v"), "ptr")
+        self._scopes[0].lines.insert(0, f"{pointer.name} = alloca {kind}, i64 {count}, align 64")
+        return pointer
+
     def spill(self, values: Sequence[Value]) -> Value:
         """The address of the values, written one after another to the stack."""
-        kind, pointer = values[0].type, Value(self._fresh("%v"), "ptr")
-        self._scopes[0].lines.insert(0, f"{pointer.name} = alloca {kind}, i64 {len(values)}, align 64")
+        kind, pointer = values[0].type, self.reserve(values[0].type, len(values))
         for number, value in enumerate(values):
             self.store(self.at(pointer, number, kind), value)
         return pointer

@@ -21,7 +21,9 @@ from samediff.compiler.fusion import Nest
 from samediff.compiler.statements import estimate, extent
 from samediff.core.sizes import Atom, product
 
-_DEPTH = 256  # about the steps along the inner axes for one visit to a tile, so that a panel stays in cache
+_COPY_ROWS = 144  # that repay copying each stretch of a panel whose rows lie far apart
+_PAGE = 4096  # bytes
+_DEPTH = 512  # the most steps along the inner axes for one visit to a tile, so that a panel stays in cache
 
 Ranges: TypeAlias = dict[Atom, tuple[Integer, Integer]]
 
@@ -45,6 +47,10 @@ class ProductWriter(Lanes):
         packed = slope(self.product.right, self.column) is None
         self.in_order = packed and slope(self.product.left, nest.reduced[-1]) == 1
         self.streamed = self.in_order and right_bytes(self.statement) >= STREAMED_BYTES
+        self.scattered = not packed and len(nest.reduced) == 1 and right_bytes(self.statement) >= STREAMED_BYTES
+        typical = block.rows if block and self.row == nest.axes[0] else estimate(height)
+        self.copies = self.scattered and typical >= _COPY_ROWS
+        self.copy: tuple[Value, Integer] | None = None  # of a stretch of a panel, with the step that it starts at
         self.over_blocks = blocked and nest.axes[0] in nest.reduced
         self.stretch = 0  # its steps, once they are chosen
         self.zero = function.splat(literal(0, self.kind), tile.lanes)
@@ -101,6 +107,8 @@ class ProductWriter(Lanes):
                     start, stop, height, lambda row, _: self._tile(at, row, height, None if whole else stop, ranges)
                 )
 
+            if self.copies:
+                self._copy(at, ranges)
             full, last = self.tile.rows, self.tile.last_rows
             if last == full or not self.grain % full:
                 return run(top, bottom, full, not self.grain % full)
@@ -119,17 +127,38 @@ class ProductWriter(Lanes):
         """Cut the inner axes into stretches. An empty axis has one, to store zeros."""
         function, (axis, *inner) = self.function, axes
         (start, size), rest = self.depth[axis], estimate(product(map(extent, inner)))
-        step = max(1, _DEPTH // rest)
-        step = max(1, -(-size // max(1, round(size / step)))) if isinstance(size, int) else step
+        stride = slope(self.product.left, [*self.depth][-1])
+        # Elements that are whole pages apart all compete for the same few cache sets.
+        crowded = isinstance(stride, int) and stride and not stride * self.statement.value.dtype.width() % _PAGE
+        step = max(1, _DEPTH // (4 if crowded else 1) // rest)
+        step = max(1, -(-size // max(1, -(-size // step)))) if isinstance(size, int) else step
 
         def stretch(first: Integer, _: object) -> None:
             ranges = chosen | {axis: (first, function.extreme("min", function.add(first, step), size))}
-            if rest > 2 * _DEPTH:
+            if rest > _DEPTH:
                 return self._stretches(ranges, inner, body)
             self.stretch = step * rest
             body(ranges | {each: self.depth[each] for each in inner})
 
         function.loop(start, function.extreme("max", size, function.add(start, 1)), step, stretch)
+
+    def _copy(self, point: Point, ranges: Ranges) -> None:
+        """Copy a stretch of a panel to the stack, where it competes with nothing for the same cache sets."""
+        function, ((axis, (first, last)),) = self.function, ranges.items()
+        copy = function.reserve(self.kind, self.stretch * self.tile.columns), first
+
+        def row(at: Integer, _: object) -> None:
+            for vector in range(self.tile.vectors):
+                moved = point.moved({axis: at})
+                function.store(self._in_copy(copy, moved, vector), self._right(moved, vector))
+
+        function.loop(first, last, 1, row)
+        self.copy = copy
+
+    def _in_copy(self, copy: tuple[Value, Integer], point: Point, vector: Integer) -> Value:
+        function, (pointer, first), (axis,) = self.function, copy, self.depth
+        row = function.multiply(function.add(point.axes[axis], function.multiply(first, -1)), self.tile.columns)
+        return function.at(function.at(pointer, row, self.kind), function.multiply(vector, self.lanes), self.kind)
 
     def _prefetch(self, point: Point, top: Integer) -> None:
         """Ask for part of a row of the next stretch. The tiles of this one take turns, so that all of it comes."""
@@ -139,6 +168,27 @@ class ProductWriter(Lanes):
         pointer = self._pointer(self.product.right, point, ahead)
         for line in range(min(2, vectors)):
             _prefetch(function, function.at(pointer, line * self.lanes, self.kind))
+
+    def _prefetch_rows(self, point: Point, top: Integer, ranges: Ranges) -> None:
+        """Ask for this tile's part of the next panel of a right input that is read in place."""
+        function, ((axis, (first, last)),) = self.function, ranges.items()
+        begin, end = self.bounds([self.row], self.blocked)
+        length, rows = function.add(last, function.multiply(first, -1)), function.add(end, function.multiply(begin, -1))
+        each = function.binary(
+            "udiv", function.add(function.multiply(length, self.tile.rows), rows), function.extreme("max", rows, 1)
+        )
+        number = function.binary("udiv", function.add(top, function.multiply(begin, -1)), self.tile.rows)
+        start = function.add(first, function.multiply(number, each))
+        beside = point.moved({self.column: function.add(point.axes[self.column], self.tile.columns)})
+
+        def row(at: Integer, _: object) -> None:
+            for vector in range(1, self.tile.vectors + 1):
+                last_lane = function.at(
+                    self._pointer(self.product.right, beside.moved({axis: at}), vector), -1, self.kind
+                )
+                _prefetch(function, last_lane)
+
+        function.loop(start, function.extreme("min", function.add(start, each), last), 1, row)
 
     def _pointer(self, access: Access, point: Point, vector: Integer = 0) -> Value:
         return self.function.at(self.address(access, point)[0], self.function.multiply(vector, self.lanes), self.kind)
@@ -154,6 +204,8 @@ class ProductWriter(Lanes):
         return self.lanes_below(function.add(columns, function.multiply(start, -1)))
 
     def _right(self, point: Point, vector: Integer) -> Value:
+        if self.copy:
+            return self.function.load(self._in_copy(self.copy, point, vector), self.kind, self.lanes)
         right = self.product.right
         # Panels are padded to their full width.
         mask = self._mask(point, vector) if slope(right, self.column) is not None else None
@@ -182,6 +234,8 @@ class ProductWriter(Lanes):
         places = [(self._pointer(self.statement.target, at, vector), self._mask(point, vector)) for at, vector in cells]
         for pointer, _ in places if self.over_blocks else ():
             _prefetch(function, pointer)
+        if self.scattered:
+            self._prefetch_rows(point, top, ranges)
         totals = self._over(ranges, point, [self.zero] * len(cells), step)
         if self.product.guard is None:
             return self._add(places, totals, ranges)

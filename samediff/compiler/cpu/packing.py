@@ -9,13 +9,12 @@ from typing import NamedTuple
 from samediff.compiler.cpu.sharing import ByDepth
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import slope
-from samediff.compiler.cpu.work import CACHED_BYTES, STREAMED_BYTES, more_than, right_bytes
+from samediff.compiler.cpu.work import CACHED_BYTES, more_than, right_bytes
 from samediff.compiler.expressions import Access, Buffer, constant, guarded, load, open_guards
 from samediff.compiler.statements import Product, Statement, Store, box, estimate, extent
 from samediff.core.shapes import flatten
 from samediff.core.sizes import Dim, ceil_divide, product, substitute, unknowns
 
-_MANY_ROWS = 512  # for each thread, which repay copying an input whose rows could be read in place
 _DOT_ROWS = 8  # up to this many do not repay transposing one, since dot products read it as it is
 _FEW = 20  # rows for each thread, up to which tiles of four beat finishing with tiles of two
 _SHORT = 100  # rows for each thread, below which a part-filled last tile wastes much
@@ -65,12 +64,9 @@ def with_packing(statements: Sequence[Statement], target: Target, fixed: Contain
         batch, row, column = statement.matrix_axes()
         right, width = statement.product.right, choose_tile(statement, target).columns
         rows, small = extent(row), right_bytes(statement) <= CACHED_BYTES
-        large = right_bytes(statement) > 2 * STREAMED_BYTES and estimate(extent(column)) > width
-        packed: Dim
+        packed: Dim = 0
         if slope(right, column) != 1:
             packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
-        else:
-            packed = int(large and isinstance(rows, int) and rows > _MANY_ROWS * target.threads)
         if right.buffer in fixed and (packed != 0 or (not small and estimate(extent(column)) > width)):
             packed = 1
         yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)

@@ -19,6 +19,7 @@ from samediff.compiler.rows import regrouped
 from samediff.compiler.statements import Statement, Store, box, estimate, extent
 from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute
 
+_USUAL_BATCH = 128
 S = TypeVar("S", bound=Store)
 
 
@@ -83,7 +84,8 @@ def _right_is_largest(store: Store, target: Target) -> bool:
     if target.threads == 1 or len(store.reduced) > 1 or right_bytes(store) < STREAMED_BYTES // 2:
         return False
     outer = depth if slope(right, store.axes[1]) == 1 else columns if slope(right, store.reduced[0]) == 1 else 0
-    return slope(left, store.reduced[0]) == 1 and outer >= target.threads * max(rows, 64)
+    batch = max(rows, 32) if isinstance(extent(store.axes[0]), int) else _USUAL_BATCH
+    return slope(left, store.reduced[0]) == 1 and outer >= 3 * target.threads * batch
 
 
 def _reordered(store: Store, kind: type[S], order: Sequence[Atom], **settings: Any) -> S:

@@ -333,3 +333,17 @@ def _list(x):
 
 case("older_forms", _older_forms, x234, x23, unknown=0, gradients=False)
 case("list", _list, x234, gradients=False)
+
+
+def _channels_first(x):
+    """On a CPU, TensorFlow runs these only with oneDNN."""
+    y = tf.nn.conv2d(x, kernel, [2, 1], [[0, 0], [0, 0], [1, 2], [0, 1]], "NCHW")
+    return [
+        y,
+        tf.nn.conv2d_transpose(y, kernel, [2, 4, 8, 6], [2, 1], "SAME", "NCHW"),
+        tf.nn.depthwise_conv2d(x, kernel, [1, 1, 2, 2], "SAME", "NCHW"),
+        *(pool(x, [3, 2], [2, 1], "SAME", "NCHW") for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d)),
+    ]
+
+
+case("channels_first", _channels_first, image.transpose(0, 3, 1, 2), gradients=False)

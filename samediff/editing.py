@@ -28,7 +28,7 @@ class Editing(Fitting):
     def weights(self, pattern: str | re.Pattern[str] | None = None) -> list[SDVariable]:
         """The float variables and constants of rank 1 or more.
 
-        With a regular expression, those where it is found in their own name, or in that of an op which reads them.
+        With a regular expression, those where it is in their name, or the name or scope of an op that reads them.
         """
         stored = (VariableType.VARIABLE, VariableType.CONSTANT)
         found = [v for v in self.variables() if v.kind in stored and v.dataType().is_float and v.getShape()]

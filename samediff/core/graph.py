@@ -97,6 +97,8 @@ class Graph:
         """The variable of this graph that `key` is or names."""
         if isinstance(key, str):
             if key not in self.by_name:
+                if key in self.ops and (results := self.ops[key].results):
+                    raise UnknownNameError(f"{key!r} names an op, not a variable; its result is {results[0].label!r}")
                 raise UnknownNameError.among("variable", key, self.by_name)
             return self.by_name[key]
         if not isinstance(key, self.variable_type):

@@ -89,13 +89,20 @@ def common_size(sizes: Iterable[Dim]) -> Dim:
     return min(sizes, key=lambda size: (isinstance(size, Size), sum(a.serial for a in unknowns(size))))
 
 
+def stretches(size: Dim) -> bool:
+    """Whether an axis broadcasts: its size is 1, or cannot be more, as that of `x[:1]`."""
+    return never_negative(1 - size) if isinstance(size, Size) else size == 1
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    """The shape that NumPy's broadcasting gives. Only a size declared as 1 stretches."""
+    """The shape that NumPy's broadcasting gives. Only a size that is known to be at most 1 stretches."""
     result = []
     for axis in range(-max(map(len, shapes)), 0):
         sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
         if len({size for size in sizes if isinstance(size, int)}) > 1:
             raise ShapeError(f"shapes {' and '.join(map(shape_text, shapes))} do not broadcast")
+        if len(set(sizes)) > 1:
+            sizes = [size for size in sizes if not stretches(size)] or sizes
         result.append(common_size(sizes or [1]))
     return tuple(result)
 

@@ -36,7 +36,7 @@ class Atom(NamedTuple):
         if self.kind in ("symbol", "axis"):
             return f"{self.name}{self.serial or ''}"
         if self.kind == "div":
-            return "({})//({})".format(*self.arguments())
+            return "//".join(map(_operand_text, self.arguments()))
         return f"{self.kind}({', '.join(map(str, self.arguments()))})"
 
 
@@ -108,8 +108,16 @@ class Size:
         parts = []
         for monomial, factor in sorted(self.terms, key=lambda term: not term[0]):
             shown = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
-            parts.append(("-" if factor < 0 else "+") + "*".join([*shown, *map(str, monomial)]))
+            # Python would read 2*n//3 as (2*n)//3, and -n//3 as (-n)//3.
+            alone = factor == 1 and len(monomial) == 1
+            shown += [f"({atom})" if atom.kind == "div" and not alone else str(atom) for atom in monomial]
+            parts.append(("-" if factor < 0 else "+") + "*".join(shown))
         return "".join(parts).removeprefix("+")
+
+
+def _operand_text(size: Dim) -> str:
+    atom = as_atom(size)
+    return str(size) if isinstance(size, int) or (atom and atom.kind != "div") else f"({size})"
 
 
 Dim: TypeAlias = int | Size

@@ -69,19 +69,21 @@ def _needed(ops: Sequence[DifferentialFunction], results: Iterable[SDVariable]) 
     return needed
 
 
-def _passed(body: Body, arguments: Sequence[SDVariable], outer: Mapping[SDVariable, Node]) -> Givers:
-    return {inner: outer[value] for inner, value in zip(body.inputs, arguments, strict=True) if value in outer}
-
-
 class _Opener:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._outside: dict[SDVariable, SDVariable] = {}  # what the inputs of bodies stand for, whose names edges show
+
+    def _passed(self, body: Body, arguments: Values, outer: Mapping[SDVariable, Node]) -> Givers:
+        pairs = {inner: value for inner, value in zip(body.inputs, arguments, strict=True) if value in outer}
+        self._outside |= {inner: self._outside.get(value, value) for inner, value in pairs.items()}
+        return {inner: outer[value] for inner, value in pairs.items()}
 
     def open(self, op: DifferentialFunction, control: Control, node: Node, outer: Givers) -> None:
         """Put a box around the node of `op`, with the body that leads to it."""
         node.role, node.scope = Role.CONTROL, (*node.scope, Box(op.own_name.rpartition("/")[2], Frame.BODY))
         if isinstance(op, Subgraph):
-            outer = _passed(op.body(), op.arguments, outer)
+            outer = self._passed(op.body(), op.arguments, outer)
         if isinstance(control, Cond):
             self._ops(op.body().ops if isinstance(op, Subgraph) else [], control.arguments, outer, node.scope)
             self._branch(control, node, outer)
@@ -93,7 +95,7 @@ class _Opener:
     def _branch(self, op: Cond, node: Node, outer: Givers) -> None:
         self._feed(node, op.arguments[:1], outer)
         for title, body in ("true", op.then), ("false", op.otherwise):
-            givers = _passed(body, op.arguments[1:], outer)
+            givers = self._passed(body, op.arguments[1:], outer)
             self._ops(body.ops, body.results, givers, (*node.scope, Box(title, Frame.BODY)))
             self._feed(node, dict.fromkeys(body.results), givers, title)
 
@@ -119,12 +121,12 @@ class _Opener:
     ) -> Givers:
         """Add a node for each carry and slice, and the ops from those to the `results`."""
         reader, starts = self._reader, [_unwrapped(argument, outer) for argument in op.arguments]
-        givers, start_of = _passed(op.body, starts, outer), dict(zip(op.body.inputs, starts, strict=True))
+        givers, start_of = self._passed(op.body, starts, outer), dict(zip(op.body.inputs, starts, strict=True))
         for each in *carries, *slices:
             name = each.label if each.label != "parameter" else "carry" if each in carries else "slice"
             inner = reader.add(Node(Role.CARRY, node.scope, [name], [f"{name}: {each.descriptor}"], shape_of(each)))
             self._feed(inner, [start_of[each]], outer)
-            givers[each] = inner
+            givers[each], self._outside[each] = inner, each
         self._ops(op.body.ops, results, givers, node.scope)
         for old, new in zip(carries, results, strict=False):
             if new in givers and new is not old:
@@ -153,4 +155,5 @@ class _Opener:
     def _feed(self, node: Node, values: Iterable[SDVariable], givers: Givers, label: str = "") -> None:
         for value in values:
             if value in givers:
-                self._reader.connect(givers[value], node, value).lines[:0] = [label] if label else []
+                edge = self._reader.connect(givers[value], node, self._outside.get(value, value))
+                edge.lines[:0] = [label] if label else []

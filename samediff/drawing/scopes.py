@@ -21,12 +21,13 @@ def parts_of(scope: str) -> list[str]:
 
 def op_scope(op: DifferentialFunction) -> str:
     """The scope of an op. An imported op may have it in its name, such as "/encoder/layer.0/MatMul"."""
+    ops = op.sameDiff.graph.ops
     while op.forward:
         op = op.forward
     if op.scope:
         return op.scope
     # Where one node of a file becomes several ops, the others are named after the one that has the node's name.
-    main = op.sameDiff.graph.ops.get(scope_of(op.own_name), op)
+    main = ops.get(scope_of(op.own_name), op)
     return main.scope or scope_of(main.own_name)
 
 

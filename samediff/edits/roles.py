@@ -125,12 +125,18 @@ def _selects(array: Array) -> bool:
 
 
 def read_by(ops: Iterable[DifferentialFunction], pattern: re.Pattern[str]) -> set[SDVariable]:
-    """What is read by an op whose name, or whose result's, matches. That may be an op in a loop or a branch."""
+    """What is read by an op whose name, scope or result matches. That may be an op in a loop or a branch."""
     found: set[SDVariable] = set()
     for op in ops:
         if is_gradient(op):
             continue
-        if any(map(pattern.search, [op.own_name, *(result.label for result in op.results)])):
+        # With dots, a scope reads as PyTorch names its modules and their parameters.
+        if any(
+            map(
+                pattern.search,
+                [op.own_name, op.scope, op.scope.replace("/", "."), *(result.label for result in op.results)],
+            )
+        ):
             found.update(op.arguments)
         elif not isinstance(op, Composite):
             for body in bodies_of(op):

@@ -10,7 +10,7 @@ from samediff.core.sizes import Dim, minimum, product
 from samediff.core.variable import Variable
 from samediff.ops.integers import integers_of
 from samediff.ops.operands import is_flag
-from samediff.ops.primitives.elementwise import SQRT, STOP_GRADIENT
+from samediff.ops.primitives.elementwise import LOG1P, SQRT, STOP_GRADIENT, cast
 from samediff.ops.primitives.movement import narrow, reshape
 from samediff.ops.primitives.reduction import reduce
 
@@ -95,3 +95,10 @@ def exponentials(x: SDVariable, axes: Axes) -> tuple[SDVariable, SDVariable, SDV
     shift = sd.where(sd.math.isFinite(peak), peak, 0)
     powers = sd.math.exp(x - shift)
     return shift, powers, total(powers, axes)
+
+
+def log_of_sum(x: SDVariable, axes: Axes) -> tuple[SDVariable, SDVariable]:
+    """`(shift, ln(sum(exp(x - shift))))`. What the lesser terms add counts even where 1 plus that rounds to 1."""
+    shift, powers, _ = exponentials(x, axes)
+    peaks = cast(x.eq(shift), x.dataType())
+    return shift, LOG1P(total(powers - peaks, axes) + (total(peaks, axes) - 1))

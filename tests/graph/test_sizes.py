@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from samediff import DataType, ShapeError, Size, UnknownNameError
+from samediff import DataType, SameDiff, ShapeError, Size, UnknownNameError
 from samediff.core import sizes
 
 SYMBOLS = {name: sizes.symbol(name) for name in "abc"}
@@ -186,3 +186,28 @@ def test_what_uses_a_size_from_data_waits_for_it(sd, use, with_source):
     positive = x[x > 0]
     function = sd.function([x], [use(sd, positive.getShape()[0]).sum(), *[positive] * with_source])
     assert [function(each)[0] for each in ([1.0, -1, 2], [1.0, 2, 3, 4])] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "text", ["4*((h-1)//2)", "-(h//2)+w", "(h//2)*(w//3)", "h//(2*w)", "h//(w//2)", "(h//2+w)//3", "w-h//3", "h%w"]
+)
+def test_a_size_prints_as_python_would_read_it(text):
+    height, width = SameDiff.create("numpy").placeHolder("x", DataType.FLOAT, "h", "w").getShape()
+    printed = repr(eval(text, {"h": height, "w": width}))
+    for h, w in (8, 5), (23, 4), (7, 9):
+        assert eval(printed, {"h": h, "w": w}) == eval(text, {"h": h, "w": w})
+
+
+@pytest.mark.parametrize("key", [np.s_[:, :1], np.s_[:, -1:], np.s_[:1, :1], np.s_[:1]])
+def test_a_slice_of_at_most_one_element_broadcasts(backend, key):
+    sd = SameDiff.create(backend)
+    x = sd.placeHolder("x", DataType.DOUBLE, "n", "m")
+    y = x * x[key]
+    run = sd.function([x], [y, *sd.gradients(y.sum(), x), sd._sum_to(x, x[key])])
+    for shape in (2, 3), (1, 1), (2, 0), (0, 2):
+        array = np.random.default_rng(0).normal(size=shape)
+        summed = array.sum(tuple(np.flatnonzero(np.subtract(shape, array[key].shape))), keepdims=True)
+        slope = np.broadcast_to(array[key], shape).copy()
+        slope[key] += summed
+        for found, expected in zip(run(array), (array * array[key], slope, summed), strict=True):
+            np.testing.assert_allclose(found, expected, strict=True)

@@ -225,3 +225,10 @@ def test_dropout_has_one_mask_for_value_and_gradient(sd, name):
     assert_allclose(value, 3 * grad)
     assert_array_equal(y.eval(), x.getArr())
     assert_array_equal(sd.calculateGradients({})["x"], 1)
+
+
+def test_logarithms_of_sums_keep_what_the_lesser_terms_add(backend):
+    sd = SameDiff.create(backend)
+    x = sd.constant(np.float32([0, -20]))
+    assert sd.nn.logSoftmax(x).eval()[0] == pytest.approx(-np.exp(-20), 1e-6, 0)
+    assert sd.math.logSumExp(x).eval() == pytest.approx(np.exp(-20), 1e-6, 0)

@@ -41,6 +41,7 @@ class SourceNode:
     original: Any = None  # the file's own record, for a user's op
     refusal: str = ""  # why the reader knows that no mapping of the library fits
     function: SourceGraph | None = None  # what the node calls, if the file defines its op
+    scope: str = ""  # the name scope of its ops, where its name does not tell
 
     def describe(self) -> str:
         """The node as errors name it."""

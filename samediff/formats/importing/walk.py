@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from samediff.core.dtypes import as_array
+from samediff.core.dtypes import Array, as_array
 from samediff.core.errors import (
     ArgumentError,
     FormatError,
@@ -20,6 +20,7 @@ from samediff.core.function import DifferentialFunction
 from samediff.core.graph import descriptor_of
 from samediff.core.memory import stored_copy
 from samediff.core.shapes import shape_text, valid_shape
+from samediff.formats.importing.checks import after_checks, unchecked
 from samediff.formats.importing.known import Known
 from samediff.formats.importing.naming import Naming
 from samediff.formats.importing.node import Node, Value
@@ -85,6 +86,11 @@ class Importer:
             if not isinstance(result, self.sd.graph.variable_type):
                 raise UnsupportedError(f"the output {name!r} must be a tensor")
             outputs.append(result)
+        if measured := unchecked(self.sd.graph, self.known.consulted, outputs):
+            checked = {each: after_checks(each, measured) for each in dict.fromkeys(outputs) if each.creator}
+            for old, new in checked.items():
+                self._naming.name_variable(new, old.label, exact=True)
+            outputs = [checked.get(each, each) for each in outputs]
         self._naming.finish(self.known.consulted, outputs)
         self.sd.setOutputs(outputs)
         return dict(scope.values)
@@ -107,6 +113,12 @@ class Importer:
         if variable is None or variable.removed:
             variable = self.sd.graph.add_source(None, stored.kind, descriptor_of(stored.array), stored.array)
             self._stored[stored] = variable
+        return variable
+
+    def attribute(self, node: Node, name: str, array: Array) -> SDVariable:
+        """A constant for weights that a node holds as its attribute `name`."""
+        variable = self.variable_for(Stored(stored_copy(array)))
+        self._naming.name_variable(variable, f"{node.scope.inner(node.source, None).prefix}{name}", exact=False)
         return variable
 
     def run(self, graph: SourceGraph, arguments: Sequence[Value], scope: Scope) -> list[Value]:
@@ -154,6 +166,8 @@ class Importer:
                 main = main or result.creator
             scope.values[name] = result
         added = list(itertools.islice(reversed(ops), len(ops) - before))[::-1]
+        for op in added:
+            op.scope = op.scope or source.scope
         naming.name_ops(added, main, scope.prefix + (source.name or next(filter(None, source.outputs), source.kind)))
 
     def _own_class(self, node: SourceNode) -> type[DifferentialFunction] | None:

@@ -17,6 +17,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 from samediff.core.errors import FormatError
 from samediff.core.files import file_errors
 from samediff.core.memory import LARGE
+from samediff.formats.onnx.tensors import OWN_FILE
 
 _DAMAGED = "it is not an ONNX model, or it is damaged or cut short"
 _SIZED = 2  # the wire type of a field that has a length
@@ -68,7 +69,7 @@ def _split(data: mmap.mmap, span: tuple[int, int], kind: Any, field: str) -> tup
 
 
 def _tensor(data: mmap.mmap, span: tuple[int, int]) -> TensorProto:
-    """A large one says that its data is external, with no location: it is in the model's own file."""
+    """A large one says that its data is external, and is in the model's own file."""
     if span[1] - span[0] < LARGE:
         return cast(TensorProto, parsed(data[span[0] : span[1]], TensorProto))
     tensor, raw = _split(data, span, TensorProto, "raw_data")
@@ -76,7 +77,7 @@ def _tensor(data: mmap.mmap, span: tuple[int, int]) -> TensorProto:
         return cast(TensorProto, tensor)
     tensor.ClearField("external_data")
     tensor.data_location = TensorProto.EXTERNAL
-    for key, value in {"offset": raw[-1][0], "length": raw[-1][1] - raw[-1][0]}.items():
+    for key, value in {OWN_FILE: 1, "offset": raw[-1][0], "length": raw[-1][1] - raw[-1][0]}.items():
         tensor.external_data.add(key=key, value=str(value))
     return cast(TensorProto, tensor)
 

@@ -12,6 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from samediff.core.errors import FormatError, UnsupportedError
 from samediff.formats.importing.source import SourceGraph, SourceInput, SourceNode, Stored
 from samediff.formats.importing.walk import DEEPEST, MOST_NODES
+from samediff.formats.onnx.pytorch import module_scope, part_equal_weights
 from samediff.formats.onnx.ranks import guessed_rank
 from samediff.formats.onnx.tensors import SUB_BYTE, array_of, dense_array_of, dtype_of, is_held, type_name
 
@@ -79,7 +80,10 @@ class Reader:
                 f"it uses opset {opsets['']}, and the installed onnx package ends at {defs.onnx_opset_version()}"
             )
         self._expanded_size(model.graph.node, 0)
-        return self.graph(model.graph, opsets, {})
+        graph = self.graph(model.graph, opsets, {})
+        if model.producer_name == "pytorch":
+            part_equal_weights(graph)
+        return graph
 
     def _expanded_size(self, nodes: Iterable[NodeProto], depth: int) -> int:
         if depth > DEEPEST:
@@ -123,7 +127,9 @@ class Reader:
         _require_text(*(each.name for each in proto.attribute))
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         kind, opset = f"{domain}.{proto.op_type}" if domain else proto.op_type, opsets.get(domain, 1)
-        node = SourceNode(kind, proto.name, list(proto.input), list(proto.output), original=proto)
+        node = SourceNode(
+            kind, proto.name, list(proto.input), list(proto.output), original=proto, scope=module_scope(proto)
+        )
         function = self._functions.get((proto.domain, proto.op_type, proto.overload))
         definition = None if function else _definition(proto.op_type, opset, domain)
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ _DTYPES = {
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 # Quantised weights of fewer than 8 bits are held in a byte each. These are their bounds.
 SUB_BYTE = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1), "UINT2": (0, 3)}
+OWN_FILE = "samediff.own_file"  # the key that marks data which was left in the model's file
 _MOST_SPARSE = 2**31  # bytes that a sparse tensor may take when it is written out
 
 
@@ -84,9 +86,11 @@ def _checked(array: Array) -> Array:
 def _external(tensor: TensorProto, file: Path | None, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, what = entries.get("location", ""), f"the data of {tensor.name!r}"
+    if not location and OWN_FILE not in entries:
+        raise FormatError(f"{what} is external, but the model does not say where")
     if file is None:
         raise FormatError(f"{what} is in the file {location!r}; pass the model's path, so that its folder is known")
-    path = _inside(file, location) if location else file
+    path = file if OWN_FILE in entries else _inside(file, location)
     if path is None:
         raise FormatError(f"{what} is at {location!r}, which is outside the model's folder")
     offset, size = int(entries.get("offset", 0)), math.prod(shape) * dtype.itemsize
@@ -111,7 +115,7 @@ def _inside(model: Path, location: str) -> Path | None:
     relative = Path(location)
     if relative.anchor or ".." in relative.parts or "\0" in location:
         return None
-    path = (model.parent / relative).resolve()
+    path = Path(os.path.realpath(model.parent / relative))  # `resolve` raises RuntimeError on a loop of links
     return path if path.is_relative_to(model.parent.resolve()) or path.parent == model.resolve().parent else None
 
 

@@ -91,7 +91,7 @@ def _fill(graph: Graph, record: schema.Graph, reader: OpReader, cells: Mapping[s
         op.own_name, op.scope = node.name, node.scope
         ops.append(op)
     for node, op in zip(record.nodes, ops, strict=True):
-        op.forward = ops[node.forward] if isinstance(node.forward, int) else _removed(node.forward)
+        op.forward = ops[node.forward] if isinstance(node.forward, int) else _removed(node.forward, node.scope)
 
     # The ops were added under automatic names, and in an order in which they can run.
     graph.variables = dict.fromkeys(values[number] for number in range(len(record.variables)))
@@ -108,12 +108,12 @@ def _fill(graph: Graph, record: schema.Graph, reader: OpReader, cells: Mapping[s
     _restore_state(graph, record, values)
 
 
-def _removed(name: str | None) -> DifferentialFunction | None:
+def _removed(name: str | None, scope: str) -> DifferentialFunction | None:
     """Stands for the op that a gradient stems from, where that has left the graph."""
     if name is None:
         return None
     op = DifferentialFunction()
-    op.own_name = name
+    op.own_name, op.scope = name, scope
     return op
 
 

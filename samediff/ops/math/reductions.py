@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from samediff.ops.along import drop, exponentials, reduction_axes
+from samediff.ops.along import drop, log_of_sum, reduction_axes
 from samediff.ops.base.reductions import CommonReductions, reduction
 from samediff.ops.classes import reduce, reduce3
 from samediff.ops.integers import Integers
 from samediff.ops.namespace import op
-from samediff.ops.primitives.elementwise import LOG, cast
+from samediff.ops.primitives.elementwise import cast
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -46,5 +46,5 @@ class Reductions(CommonReductions):
         array(1000.)
         """
         axes, keep = reduction_axes(input, dimensions, keepDims)
-        shift, _, total = exponentials(cast(input, input.dataType().working), axes)
-        return cast(drop(self.sd.where(total.eq(0), -math.inf, LOG(total) + shift), axes, keep), input.dataType())
+        shift, rest = log_of_sum(cast(input, input.dataType().working), axes)
+        return cast(drop(self.sd.where(rest.eq(-math.inf), -math.inf, rest + shift), axes, keep), input.dataType())

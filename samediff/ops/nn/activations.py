@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from samediff.core.errors import ArgumentError
 from samediff.core.shapes import axes_of, replaced
-from samediff.ops.along import exponentials, total
+from samediff.ops.along import exponentials, log_of_sum, total
 from samediff.ops.checks import fitted
 from samediff.ops.classes.scalar import LeakyReLU, RectifiedLinear, Relu6
 from samediff.ops.integers import Integers, integers_of, one_axis
@@ -15,7 +15,7 @@ from samediff.ops.math.functions import function
 from samediff.ops.namespace import Namespace, named, op
 from samediff.ops.operands import floating
 from samediff.ops.precision import Precision, widened
-from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG, LOG1P, NDTR, TANH, normal_density
+from samediff.ops.primitives.elementwise import ABS, CHAIN, EXP, EXPM1, LOG1P, NDTR, TANH, normal_density
 from samediff.ops.primitives.movement import full_like, reshape
 
 if TYPE_CHECKING:
@@ -221,5 +221,5 @@ class Activations(Namespace):
         array([    0., -1000.])
         """
         precision, x = widened(x)
-        shift, _, sums = exponentials(x, (one_axis(dimension, len(x.getShape())),))
-        return precision.give(x - shift - LOG(self.sd.where(sums.eq(0), 1, sums)))
+        shift, rest = log_of_sum(x, (one_axis(dimension, len(x.getShape())),))
+        return precision.give(x - shift - self.sd.where(rest.eq(-math.inf), 0, rest))

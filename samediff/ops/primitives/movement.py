@@ -17,9 +17,10 @@ from samediff.core.shapes import (
     equal_sizes,
     replaced,
     shape_text,
+    stretches,
     valid_shape,
 )
-from samediff.core.sizes import Dim, Shape, Size, product
+from samediff.core.sizes import Dim, Shape, Size, minimum, product
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.sources import Iota, Literal, SizeValue
@@ -202,14 +203,21 @@ def broadcast(x: SDVariable, shape: Shape) -> SDVariable:
     pairs = list(zip(own[::-1], shape[::-1], strict=False))[::-1]
     if len(own) > len(shape) or any(a not in (1, b) and isinstance(a - b, int) for a, b in pairs):
         raise ShapeError(f"the shape {shape_text(own)} does not broadcast to {shape_text(shape)}")
-    x = assume(x, tuple(1 if a == 1 else b for a, b in pairs))
+    x = assume(x, tuple(a if a in (1, b) else minimum(b, 1) if stretches(a) else b for a, b in pairs))
+    source = tuple(b if size == b else 1 for size, (_, b) in zip(x.getShape(), pairs, strict=True))
+    if source != x.getShape():
+        # Such an axis is empty only if the result is, so the zero that then stands in is never read.
+        x = Update((0,) * len(own), (1,) * len(own), "set")(full(x.graph, source, 0, x.dataType()), x)
     return x if x.getShape() == shape else Broadcast(shape)(x)
 
 
 def unbroadcast(x: SDVariable, shape: Shape) -> SDVariable:
     """`x` summed over the axes along which `shape` would be stretched to reach it."""
     padded = (1,) * (len(x.getShape()) - len(shape)) + shape
-    axes = [axis for axis, size in enumerate(x.getShape()) if padded[axis] == 1 and size != 1]
+    axes = [axis for axis, size in enumerate(x.getShape()) if size not in (1, padded[axis]) and stretches(padded[axis])]
+    if any(padded[axis] != 1 for axis in axes):
+        summed = reshape(x.sum(axes), replaced(padded, axes, 1))
+        return reshape(Slice((0,) * len(padded), (1,) * len(padded), padded)(summed), shape)
     return reshape(x.sum(axes) if axes else x, shape)
 
 

@@ -52,6 +52,12 @@ def test_names_and_kinds_are_kept():
     assert str(sd.getVariable("y").getShape()) == "(batch, 90)"
 
 
+def test_the_name_of_a_node_leads_to_that_of_its_result():
+    sd = SameDiff.importOnnx(model_of('(float[n] x) => (y) { ["/act/Relu"] y = Relu(x) }'), backend="numpy")
+    with pytest.raises(KeyError, match="'/act/Relu' names an op, not a variable; its result is 'y'"):
+        sd.cut(outputs="/act/Relu")
+
+
 def test_names_that_look_automatic_repeat_or_come_out_of_order():
     text = """(float[2, 2] x) => (add, x, sd_var) { [same] add = Neg(matmul)  sd_var = Identity(x)
         [same] matmul = Gemm<alpha=2.0>(x, x, x) }"""
@@ -166,6 +172,14 @@ def test_external_data_outside_the_folder_is_refused(external, tmp_path, way):
         _relocate(external, "../weights.bin" if way == "parent" else str(moved))
     with pytest.raises(FormatError, match="outside the model's folder"):
         SameDiff.importOnnx(external)
+
+
+def test_external_data_that_is_nowhere(external):
+    external.with_name("loop").symlink_to("loop")
+    for location, message in ("loop", "symbolic links"), ("", "does not say where"):
+        _relocate(external, location)
+        with pytest.raises(SameDiffError, match=message):
+            SameDiff.importOnnx(external)
 
 
 def test_a_download_cache_links_the_model_and_its_data_into_one_store(external, tmp_path):

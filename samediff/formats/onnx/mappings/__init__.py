@@ -1,6 +1,7 @@
 """How each of ONNX's ops is built. Importing a file for its topic enters its ops in the table."""
 
 from samediff.formats.onnx.mappings import (  # noqa: F401
+    classical,
     control,
     elementwise,
     indexing,

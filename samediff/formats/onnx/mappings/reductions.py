@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -14,11 +13,9 @@ from samediff.formats.importing.common import as_type, extreme
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.functions import body_of
 from samediff.formats.onnx.mappings.table import listed, maps
-from samediff.ops.along import Axes, exponentials, reduction_axes, total
+from samediff.ops.along import reduction_axes
 from samediff.ops.classes.reduce import Sum
-from samediff.ops.precision import widened
-from samediff.ops.primitives.elementwise import LOG1P, cast
-from samediff.ops.primitives.movement import reshape
+from samediff.ops.primitives.elementwise import cast
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -70,13 +67,6 @@ def _running(node: Node) -> SDVariable:
     return running(node.x, axis, exclusive=bool(node["exclusive"]), reverse=bool(node["reverse"]))
 
 
-def _log_of_sum(x: SDVariable, axes: Axes) -> tuple[SDVariable, SDVariable]:
-    """`(shift, ln(sum(exp(x - shift))))`. ONNX wants what the lesser terms add even where 1 plus that rounds to 1."""
-    shift, powers, _ = exponentials(x, axes)
-    peaks = cast(x.eq(shift), x.dataType())
-    return shift, LOG1P(total(powers - peaks, axes) + (total(peaks, axes) - 1))
-
-
 @maps("Log")
 def _logarithm(node: Node) -> Any:
     """That of a sum of exponentials, as a log-softmax that was written out has it, is taken in one stable step."""
@@ -84,31 +74,18 @@ def _logarithm(node: Node) -> Any:
     raised = summed.arg().creator if isinstance(summed, Sum) else None
     if not isinstance(summed, Sum) or not raised or raised.opName() != "exp" or len(summed.arguments) > 1:
         return node.sd.math.log(node.x)
-
-    def formula() -> SDVariable:
-        precision, x = widened(raised.arg())
-        shift, rest = _log_of_sum(x, reduction_axes(x, summed.dimensions)[0])
-        return reshape(precision.give(shift + rest), node.shape)
-
     node.importer.known.consulted.update([node.x, summed.arg()])
-    return node.whole(formula)
+    axes, keep = reduction_axes(raised.arg(), summed.dimensions)[0], len(node.shape) == len(raised.arg().getShape())
+    return node.sd.math.logSumExp(raised.arg(), axes, keepDims=keep)
 
 
 def _along(node: Node) -> Callable[[SDVariable, int], SDVariable]:
     def hardmax(x: SDVariable, axis: int) -> SDVariable:
         return node.sd.oneHot(node.sd.argmax(x, axis), x.getShape()[axis], axis, 1, 0, x.dataType())
 
-    def log_softmax(x: SDVariable, axis: int) -> Any:
-        def formula() -> SDVariable:
-            precision, wide = widened(x)
-            shift, rest = _log_of_sum(wide, (axis,))
-            return precision.give(wide - shift - node.sd.where(rest.eq(-math.inf), 0, rest))
-
-        return node.whole(formula)
-
     if node.kind == "Softmax":
         return node.sd.nn.softmax
-    return hardmax if node.kind == "Hardmax" else log_softmax
+    return hardmax if node.kind == "Hardmax" else node.sd.nn.logSoftmax
 
 
 @maps("Softmax", "LogSoftmax", "Hardmax", since=13)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samediff.core.errors import ShapeError
-from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, shape_text
-from samediff.core.sizes import Dim, Size, ceil_divide, maximum, product
+from samediff.core.shapes import Requirement, axes_of, broadcast_shapes, stretches
+from samediff.core.sizes import Dim, Shape, Size, ceil_divide, maximum, product
 from samediff.formats.importing.common import reshaped, squeezed
 from samediff.formats.importing.known import less_offset
 from samediff.formats.importing.node import Node
@@ -107,20 +107,30 @@ def _transpose(node: Node) -> SDVariable:
 @maps("Expand")
 def _expand(node: Node) -> Any:
     x, sizes = node.x, node.sizes(1)
-    if isinstance(sizes, tuple):
-        return node.sd.broadcastTo(x, broadcast_shapes(node.shape, sizes))
+
+    def requirements(given: Shape, shape: Shape) -> list[Requirement]:
+        # A size that is asked for may be less than the result's only if it is 1.
+        complaint = "the input does not broadcast with the shape that Expand is given; only a known size of 1 stretches"
+        pairs = zip(given[::-1], shape[::-1], strict=False)
+        return [Requirement((asked - 1) * (asked - size), "==", 0, complaint) for asked, size in pairs]
+
+    def checked(given: Shape, shape: Shape) -> SDVariable:
+        for requirement in requirements(given, shape):
+            node.graph.require(requirement)
+        return node.sd.broadcastTo(x, shape)
 
     def from_data() -> SDVariable:
         given = sizes_of(node.items(1))
         rank = max(len(given), len(node.shape))
         own, given = ((1,) * (rank - len(each)) + each for each in (node.shape, given))
-        for a, b in zip(own, given, strict=True):
-            if a != 1:
-                complaint = f"the shape {shape_text(node.shape)} does not broadcast with the one that is given"
-                node.graph.require(Requirement((b - 1) * (b - a), "==", 0, complaint))
-        return node.sd.broadcastTo(x, [b if a == 1 else a for a, b in zip(own, given, strict=True)])
+        return checked(given, tuple(b if stretches(a) else a for a, b in zip(own, given, strict=True)))
 
-    return node.whole(from_data)
+    if not isinstance(sizes, tuple):
+        return node.whole(from_data)
+    shape = broadcast_shapes(node.shape, sizes)
+    if all(each.settled() for each in requirements(sizes, shape)):
+        return node.sd.broadcastTo(x, shape)
+    return node.whole(lambda: checked(sizes, shape))
 
 
 @maps("Tile")

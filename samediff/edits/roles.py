@@ -94,7 +94,7 @@ class Roles:
         if not uses or not array.size:
             return False
         # An LSTM's bias begins as ones for its forget gate, and zeros elsewhere.
-        bias = array.ndim == 1 and all(use.step.name == "add" for use in uses)
+        bias = all(use.step.name == "add" for use in uses)
         return not _hides(array) and (bias or not _selects(array))
 
     def _keeps_positive(self, step: _Step) -> bool:

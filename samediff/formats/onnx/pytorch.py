@@ -19,6 +19,13 @@ def module_scope(node: NodeProto) -> str:
     return "/".join(inner.removeprefix(f"{outer}.") for outer, inner in itertools.pairwise(modules) if inner)
 
 
+def mark_plain_norms(graph: SourceGraph) -> None:
+    """Mark the instance norms whose gain is no parameter. Group norms, and those without one, get ones and zeros."""
+    for node in graph.nodes:
+        if node.kind == "InstanceNormalization" and not "".join(node.inputs[1:2]).endswith("weight"):
+            node.attributes["_plain"] = True
+
+
 def part_equal_weights(graph: SourceGraph) -> None:
     """Give each parameter an array of its own.
 

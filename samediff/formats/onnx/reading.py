@@ -12,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from samediff.core.errors import FormatError, UnsupportedError
 from samediff.formats.importing.source import SourceGraph, SourceInput, SourceNode, Stored
 from samediff.formats.importing.walk import DEEPEST, MOST_NODES
-from samediff.formats.onnx.pytorch import module_scope, part_equal_weights
+from samediff.formats.onnx.pytorch import mark_plain_norms, module_scope, part_equal_weights
 from samediff.formats.onnx.ranks import guessed_rank
 from samediff.formats.onnx.tensors import SUB_BYTE, array_of, dense_array_of, dtype_of, is_held, type_name
 
@@ -83,6 +83,7 @@ class Reader:
         graph = self.graph(model.graph, opsets, {})
         if model.producer_name == "pytorch":
             part_equal_weights(graph)
+            mark_plain_norms(graph)
         return graph
 
     def _expanded_size(self, nodes: Iterable[NodeProto], depth: int) -> int:

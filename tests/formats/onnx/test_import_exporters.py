@@ -38,6 +38,21 @@ def test_parameters_that_were_stored_once_because_they_are_equal_train_apart():
     assert sd.calculateGradients({"x": draws(3, 2)}, "bias")["bias"].tolist() == [3, 3]
 
 
+@pytest.mark.parametrize(("gain", "trained"), [("weight", ["weight", "zeros"]), ("val_3", [])])
+def test_the_ones_and_zeros_of_a_norm_without_parameters_are_not_trained(gain, trained):
+    arrays = {gain: np.ones(2, np.float32), "zeros": np.zeros(2, np.float32)}
+    model = model_of(f"(float[n, 2, 4] x) => (y) {{ y = InstanceNormalization(x, {gain}, zeros) }}", **arrays)
+    model.producer_name = "pytorch"
+    assert names(assert_like_runtime(model, {"x": draws(3, 2, 4)}).convertConstantsToVariables()) == trained
+
+
+def test_the_first_bias_of_a_keras_lstm_is_no_mask():
+    bias = np.float32([[0, 0, 1, 0, 0, 0, 0, 0]])
+    text = "(float[t, n, 2] x) => (y) { y = LSTM<hidden_size=1>(x, w, r, b) }"
+    sd = SameDiff.importOnnx(model_of(text, w=draws(1, 4, 2), r=draws(1, 4, 1), b=bias), backend="numpy")
+    assert names(sd.convertConstantsToVariables()) == ["w", "r", "b"]
+
+
 def classical(nodes, outputs="y"):
     model = model_of(f"(float[n, 2] x) => ({outputs}) {{ {nodes} }}", columns=np.array([1, 1, 0]))
     model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))

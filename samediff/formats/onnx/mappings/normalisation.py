@@ -43,6 +43,8 @@ def _by_own_statistics(node: Node) -> tuple[SDVariable, ...]:
 def _instance(node: Node) -> SDVariable:
     x, gain, bias = node.inputs
     channels = x.getShape()[1] if isinstance(x.getShape()[1], int) else gain.getShape()[0]
+    if node.get("_plain") and gain.cell and bias.cell and (gain.cell.array == 1).all() and not bias.cell.array.any():
+        return node.sd.nn.groupNorm(x, int(channels), None, None, node["epsilon"])
     return node.sd.nn.groupNorm(x, int(channels), gain, bias, node["epsilon"])
 
 

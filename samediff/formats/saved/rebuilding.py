@@ -86,9 +86,13 @@ class OpReader:
                 kind = names.look_up(names.error_types(), error, "error")
                 sides = size_from(left), relation, size_from(right)
                 self.graph.require(Requirement(*sides, plain_complaint(complaint), kind))
-            values = dict(enumerate(parameters))
-            for op in record.ops:
-                values.update(enumerate(self.add(op, values).results, len(values)))
+            values, scopes, labels = dict(enumerate(parameters)), dict(record.scopes), dict(record.names)
+            for place, each in enumerate(record.ops):
+                op = self.add(each, values)
+                op.scope = scopes.get(place, "")
+                values.update(enumerate(op.results, len(values)))
+            for place, value in values.items():
+                value.label = labels.get(place, value.label)
             return self._resolved(record.results, values)
 
         if number not in self._bodies:

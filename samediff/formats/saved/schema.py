@@ -69,6 +69,8 @@ class Body(_Record):
     results: list[Reference]
     # (left, relation, right, complaint, error), besides what the rules of the ops give
     requirements: list[tuple[Value, Literal["==", ">="], Value, str, str]] = []
+    names: list[tuple[Index, Name]] = []  # of the values whose names are not automatic
+    scopes: list[tuple[Index, str]] = []  # of the ops that have one
 
 
 class Training(_Record):

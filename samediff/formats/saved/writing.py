@@ -233,5 +233,8 @@ class _GraphWriter:
             ]
             ops = [self._op(op, numbers) for op in body.ops]
             self._body_numbers[body] = len(self.bodies)
-            self.bodies.append(schema.Body(ops, self._references(body.results, numbers), requirements))
+            automatic = ["parameter"] * len(body.inputs) + [op.own_name for op in body.ops for _ in op.results]
+            labels = [(numbers[x], x.label) for x, usual in zip(values, automatic, strict=True) if x.label != usual]
+            scopes = [(number, op.scope) for number, op in enumerate(body.ops) if op.scope]
+            self.bodies.append(schema.Body(ops, self._references(body.results, numbers), requirements, labels, scopes))
         return self._body_numbers[body]

@@ -170,7 +170,11 @@ def replay(graph: Graph, body: Body, carries: int) -> Step:
     """The step that runs `body`, whose first `carries` results are the new carries."""
 
     def step(*groups: Variables) -> tuple[Variables, Variables]:
-        results = body.inline(graph, [variable for group in groups for variable in group])
+        inputs = [variable for group in groups for variable in group]
+        for new, old in zip(inputs, body.inputs, strict=True):
+            if new.region is graph.region and not new.creator:
+                new.label = old.label  # for pictures and errors
+        results = body.inline(graph, inputs)
         return results[:carries], results[carries:]
 
     return step

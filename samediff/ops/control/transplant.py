@@ -85,6 +85,8 @@ class Transplant:
 
         def traced(*inputs: SDVariable) -> list[SDVariable]:
             copies = dict(zip(body.inputs, inputs, strict=True))
+            for old, new in copies.items():
+                new.label = old.label
             self.ops(body.ops, copies)
             for each in body.requirements:
                 left, right = substitute_shape((each.left, each.right), self.sizes)

@@ -7,17 +7,17 @@ import os
 import sys
 from collections.abc import Sequence
 
-from samediff.command.arguments import parser
+from samediff.command.arguments import parse
 from samediff.core.errors import SameDiffError
 from samediff.core.source import caller
-from samediff.drawing.text import visible
+from samediff.core.text import visible
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Returns 0, or 1 after an error; a wrong use exits with 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = parser().parse_args(arguments)
+    options = parse(arguments)
     try:
         options.action(options)
         sys.stdout.flush()
@@ -30,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (SameDiffError, OSError, MemoryError) as error:
         # The line that added an imported op is this program's own, which tells the user nothing.
         message = str(error).replace(f" at {caller()}", "") or "out of memory"
+        message = message.replace("add it to the feed, or to the function's inputs", "give it in the file of -i")
         print(f"samediff: error: {visible(' '.join(message.splitlines()))}", file=sys.stderr)
         return 1
     return 0

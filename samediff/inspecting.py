@@ -35,7 +35,7 @@ class Inspecting(Fitting, Differentiating):
         training: bool = False,
         runs: int | None = None,
     ) -> Profile:
-        """Time and memory by the user's ops and lines: the median of `runs` runs, or of a fifth of a second's."""
+        """Time and memory by the user's ops and lines: the fastest of `runs` runs, or of a fifth of a second's."""
         from samediff.debugging.timers import measure
 
         plan, feed = self._inspected(feed, outputs, gradients, step, training)
@@ -50,7 +50,12 @@ class Inspecting(Fitting, Differentiating):
         training: bool = False,
         stage: str | None = None,
     ) -> str:
-        """What the run compiles to: by default its kernels, or any stage of `Function.explain`. Nothing is run."""
+        """What the run compiles to: by default its kernels, or any stage of `Function.explain`. Nothing is run.
+
+        Only the keys of the feed count. With no feed, the placeholders that have no array are the keys.
+        """
+        if feed is None and not step:
+            feed = {each: None for each in self.sd.placeHolders() if not each.cell}
         plan = self._inspected(feed, outputs, gradients, step, training)[0]
         return plan.explain(stage or next(iter(plan.executable.stages()), "program"))
 

@@ -70,9 +70,10 @@ def test_convert_there_and_back():
 
 
 def test_profile_a_step(capsys):
-    assert command("profile model.samediff -i in.npz --step --runs 2 --kernels --picture heat.svg") == 0
+    assert command("profile model.samediff -i in.npz --step --runs 2 --kernels --picture heat.svg --around w") == 0
     printed = capsys.readouterr().out
-    assert "of 2 runs" in printed and "(updater)" in printed and "Calls" in printed and Path("heat.svg").exists()
+    assert "of 2 runs" in printed and "(updater)" in printed and "Calls" in printed
+    assert "layer/scaled" in (picture := Path("heat.svg").read_text("utf-8")) and 'stroke-width="2.8"' in picture
 
 
 @pytest.mark.parametrize(
@@ -83,18 +84,14 @@ def test_profile_a_step(capsys):
         ("summary .", "directory"),
         ("summary in.npz", "cannot load 'in.npz'"),
         ("summary junk.onnx", "junk.onnx"),
-        ("render model.samediff -o out.bmp", "cannot tell the format"),
         ("render model.samediff -o absent/out.svg", "No such file"),
-        ("convert model.samediff -o out.pt", "cannot tell the format"),
-        ("run model.samediff -o out.npz", "needs a value for 'x'"),
+        ("run model.samediff -o out.npz", "needs a value for 'x'; give it in the file of -i"),
         ("run model.samediff -i in.npz -o out.npz -s fil", "did you mean 'file'"),
-        ("run model.samediff -i in.npz -o ./model.samediff", "would destroy the model"),
         ("run model.samediff -i wide.npz -o out.npz", "was given (3, 5)"),
         ("run model.samediff -i objects.npz -o out.npz", "cannot read 'objects.npz'"),
         ("run model.samediff -i junk.onnx -o out.npz", "cannot read"),
         ("run model.samediff -i cut.npz -o out.npz", "cannot read"),
         ("profile model.samediff --size bach=2", "did you mean 'batch'"),
-        ("profile model.samediff --size batch=2 -i in.npz", "--size"),
         ("profile model.samediff --size batch=100000000000000", "allocate"),
     ],
 )
@@ -110,11 +107,31 @@ def test_an_error_is_one_line(line, cause, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("line", ["", "draw m", "render m", "profile m --size 3", "run m --backend abacus"])
-def test_a_wrong_use(line, capsys):
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "COMMAND"),
+        ("draw m", "'draw'"),
+        ("render m", "-o"),
+        ("render m -o out.bmp", "cannot tell the format"),
+        ("render m -o out.svg --depth 0", "from 1"),
+        ("convert m -o out.pt", "cannot tell the format"),
+        ("convert m.onnx -o m.onnx", "would destroy the model"),
+        ("run m --backend abacus", "'abacus'"),
+        ("run m -o ./m", "would destroy the model"),
+        ("run m -i in.npz -o in.npz", "would destroy the inputs"),
+        ("profile m --size 3", "batch=32"),
+        ("profile m --size batch=2 -i in.npz", "--size"),
+        ("profile m --runs 0", "from 1"),
+        ("profile m --picture heat.jpg", "cannot tell the format"),
+        ("profile m --picture a.svg --trace a.svg", "would destroy the picture"),
+    ],
+)
+def test_a_wrong_use(line, cause, capsys):
     with pytest.raises(SystemExit) as caught:
         command(line)
-    assert caught.value.code == 2 and capsys.readouterr().err.count("\n") == 1
+    error = capsys.readouterr().err
+    assert caught.value.code == 2 and error.count("\n") == 1 and cause in error
 
 
 @pytest.mark.parametrize("name", ["", "summary", "render", "run", "convert", "profile"])

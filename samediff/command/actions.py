@@ -5,15 +5,16 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from samediff.command.files import open_model, read_arrays, write_arrays
 from samediff.core.dtypes import Array
-from samediff.core.errors import ArgumentError, UnknownNameError
+from samediff.core.errors import UnknownNameError
 from samediff.core.shapes import shape_text, substitute_shape
 from samediff.core.sizes import unknowns
-from samediff.drawing.text import visible
+from samediff.core.text import visible
 from samediff.samediff import SameDiff
 
 
@@ -24,14 +25,11 @@ def summary(options: Namespace) -> None:
 
 def render(options: Namespace) -> None:
     """Draw the model."""
-    view = {"depth": options.depth, "around": options.around, "radius": options.radius, "fold": not options.no_fold}
-    open_model(options.model).render(options.output, options.gradients, **view)
+    open_model(options.model).render(options.output, options.gradients, **_view(options))
 
 
 def run(options: Namespace) -> None:
     """Compute the model's outputs from arrays in a file."""
-    if options.output:
-        _refuse_overwriting(options.output, options.model)
     sd = open_model(options.model, options.backend)
     feed = read_arrays(options.inputs, sd) if options.inputs else {}
     if options.seed is not None:
@@ -48,11 +46,8 @@ def run(options: Namespace) -> None:
 
 def convert(options: Namespace) -> None:
     """Write the model in another format."""
-    suffix = Path(options.output).suffix.lower()
-    if suffix not in (".samediff", ".onnx"):
-        raise ArgumentError(f"cannot tell the format of {options.output!r}; end it with .samediff or .onnx")
     sd = open_model(options.model)
-    if suffix == ".onnx":
+    if Path(options.output).suffix.lower() == ".onnx":
         sd.exportOnnx(options.output, *options.select)
         return
     if options.select:
@@ -62,8 +57,6 @@ def convert(options: Namespace) -> None:
 
 def profile(options: Namespace) -> None:
     """Print the time and memory of each op."""
-    if options.inputs and options.size:
-        raise ArgumentError("--size is for inputs that are made up; those of -i have their own")
     sd = open_model(options.model, options.backend)
     feed = read_arrays(options.inputs, sd) if options.inputs else _made_up(sd, dict(options.size))
     request = {name: getattr(options, name) for name in ("gradients", "step", "training", "runs")}
@@ -74,15 +67,13 @@ def profile(options: Namespace) -> None:
     if options.kernels:
         print(f"\n{found.kernels()}")
     if options.picture:
-        found.render(options.picture)
+        found.render(options.picture, **_view(options))
     if options.trace:
-        _refuse_overwriting(options.trace, options.model)
         found.saveTrace(options.trace)
 
 
-def _refuse_overwriting(target: str, model: str) -> None:
-    if Path(target).resolve() == Path(model).resolve():
-        raise ArgumentError(f"writing {target!r} would destroy the model")
+def _view(options: Namespace) -> dict[str, Any]:
+    return {"depth": options.depth, "around": options.around, "radius": options.radius, "fold": not options.no_fold}
 
 
 def _with_size_names(sd: SameDiff, name: str, array: Array) -> str:

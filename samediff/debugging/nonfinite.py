@@ -12,6 +12,7 @@ import numpy as np
 from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import OutOfRangeError, SameDiffError, ShapeError
 from samediff.core.function import DifferentialFunction
+from samediff.core.text import visible
 from samediff.debugging.places import Place
 from samediff.debugging.stepping import UNTAGGED, Stepper, Value, Visit
 from samediff.debugging.text import array_text, elements_text
@@ -60,7 +61,7 @@ class NonFinite:
         lines += [f"  {name}: {array_text(array)}" for name, array in self.inputs.items()]
         if self.becameNaN:
             lines.append(f"It turns to nan in {self.becameNaN._where()}: {self.becameNaN.detail}")
-        return "\n".join(lines)
+        return "\n".join(map(visible, lines))
 
 
 class _Event(NamedTuple):

@@ -6,20 +6,26 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from samediff.compiler.program import Origin
 from samediff.compiler.timing import Timing
 from samediff.core.errors import ArgumentError
 from samediff.core.files import replacing
 from samediff.core.function import DifferentialFunction
+from samediff.core.text import counted, table
 from samediff.debugging.places import Place
-from samediff.debugging.text import bytes_text, seconds_text, table
+from samediff.debugging.text import bytes_text, seconds_text
+from samediff.ops.control.conditional import Cond, While
+from samediff.ops.control.scans import Scan
 
 if TYPE_CHECKING:
     from samediff.debugging.timers import Measured
     from samediff.drawing.view import View
     from samediff.samediff import SameDiff
+    from samediff.variable import SDVariable
 
 
 def _scope(op: DifferentialFunction) -> str:
@@ -47,10 +53,12 @@ class ProfileRow(NamedTuple):
 
 
 class Profile:
-    """The median of some runs. `str` gives the slowest ops."""
+    """The fastest of some runs. `str` gives the slowest ops."""
 
     def __init__(self, sd: SameDiff, measured: Measured, rest: str) -> None:
-        self._sd, self._timing, self._rest = sd, measured.timing, rest
+        from samediff.drawing.scopes import holders_of
+
+        self._sd, self._timing, self._rest, self._holders = sd, measured.timing, rest, holders_of(sd.ops())
         self.backend: str = sd.backend
         self.runs: int = measured.runs
         self.seconds: float = measured.timing.seconds  # of the steps, with their clocks
@@ -60,9 +68,16 @@ class Profile:
         self._bytes: Counter[Place] = Counter()
         for step in self._timing.walk():
             for origin, seconds in step.split().items() if step.calls else ():
-                self._seconds[Place.of(origin)] += seconds
+                self._seconds[self._place(origin)] += seconds
             for origin, count in step.memory.items() if step.calls else ():
-                self._bytes[Place.of(origin)] += count
+                self._bytes[self._place(origin)] += count
+
+    def _place(self, origin: Origin) -> Place:
+        op, backward = Place.of(origin)
+        # The op that has the user's name for a loop or a branch holds the bare one.
+        while isinstance(op, (Scan, While, Cond)) and op in self._holders:
+            op = self._holders[op]
+        return Place(op, backward)
 
     def _name(self, place: Place) -> str:
         return place.name if place.op else self._rest
@@ -84,6 +99,8 @@ class Profile:
 
     def table(self, by: str = "op", limit: int | None = 20) -> str:
         """The first `limit` of `rows` as text, under the totals."""
+        if limit is not None and (not isinstance(limit, Integral) or limit < 0):
+            raise ArgumentError(f"limit must be a whole number from 0, or None; not {limit!r}")
         rows = self.rows(by)
         shown, hidden = rows[:limit], rows[len(rows[:limit]) :]
         if hidden:
@@ -96,9 +113,9 @@ class Profile:
             where = [row.op.opName() if row.op else "", row.line]
             lines.append([*self._times(row.seconds), bytes_text(row.bytes), row.name, *where][:columns])
         return (
-            f"{seconds_text(self.seconds)} on {self.backend}, the median of {self.runs} runs; "
+            f"{seconds_text(self.seconds)} on {self.backend}, the fastest of {counted(self.runs, 'run')}; "
             f"{seconds_text(self.plainSeconds)} a call without the clocks. Memory: {bytes_text(self.peakBytes)}.\n\n"
-            + table(lines, numbers=3)
+            + table(lines, ">>><")
         )
 
     def _names_in(self, step: Timing) -> str:
@@ -106,7 +123,7 @@ class Profile:
         found: dict[str, float] = defaultdict(float)
         for each in step.walk() if step.kind == "kernel" else [step]:
             for origin, seconds in each.split().items():
-                found[self._name(Place.of(origin))] += seconds
+                found[self._name(self._place(origin))] += seconds
         return ", ".join(sorted(found, key=lambda name: -found[name]))
 
     def kernels(self, code: bool = False) -> str:
@@ -123,9 +140,9 @@ class Profile:
                 add(step.parts, indent + "    ")
 
         add(self._timing.parts, "")
-        return table(lines, numbers=3)
+        return table(lines, ">>><")
 
-    def _view(self) -> View:
+    def _view(self, depth: int | None, around: SDVariable | str | None, radius: int, fold: bool) -> View:
         from samediff.drawing.view import Heat, View
 
         values: dict[DifferentialFunction, float] = defaultdict(float)
@@ -135,23 +152,34 @@ class Profile:
                 values[row.op] += row.seconds
                 direction = "backward" if row.backward else "forward"
                 notes[row.op].append(f"{direction}: {', '.join([*self._times(row.seconds), bytes_text(row.bytes)])}")
-        return View(heat=Heat(dict(values), {op: "\n".join(lines) for op, lines in notes.items()}, seconds_text))
+        heat = Heat(dict(values), {op: "\n".join(lines) for op, lines in notes.items()}, seconds_text)
+        return View(False, depth, around, radius, fold, heat)
 
-    def toSvg(self) -> str:
-        """The graph as SVG text, each op coloured by its time, that of its gradient included."""
+    def toSvg(
+        self, *, depth: int | None = None, around: SDVariable | str | None = None, radius: int = 2, fold: bool = True
+    ) -> str:
+        """The graph as SVG text, each op coloured by its time with its gradient's. The options are `sd.render`'s."""
         from samediff.drawing.output import draw
 
-        return draw(self._sd, self._view(), "svg").decode()
+        return draw(self._sd, self._view(depth, around, radius, fold), "svg").decode()
 
-    def render(self, path: str | os.PathLike[str]) -> Path:
-        """Write that picture to a `.svg`, `.png`, `.pdf`, `.dot` or `.gv` file, and return its path."""
+    def render(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        depth: int | None = None,
+        around: SDVariable | str | None = None,
+        radius: int = 2,
+        fold: bool = True,
+    ) -> Path:
+        """Write the picture of `toSvg` to a `.svg`, `.png`, `.pdf`, `.dot` or `.gv` file, and return its path."""
         from samediff.drawing.output import render
 
-        return render(self._sd, self._view(), path)
+        return render(self._sd, self._view(depth, around, radius, fold), path)
 
     def _events(self, step: Timing, start: float) -> Iterator[dict[str, Any]]:
         def event(part: Timing, begin: float, seconds: float, thread: int) -> dict[str, Any]:
-            lines = sorted({Place.of(origin).line for origin in part.weights} - {""})
+            lines = sorted({self._place(origin).line for origin in part.weights} - {""})
             details = {"calls": part.calls, "bytes": sum(part.memory.values()), "lines": lines, "code": part.code}
             name = "run" if part.kind == "run" else self._names_in(part)
             times = {"ts": begin * 1e6, "dur": seconds * 1e6}

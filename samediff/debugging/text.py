@@ -1,4 +1,4 @@
-"""Times, sizes, tables and arrays as text."""
+"""Times, sizes and arrays as text."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ import numpy as np
 
 from samediff.core.dtypes import Array, DataType
 from samediff.core.shapes import shape_text
-from samediff.drawing.text import visible
 
-_WIDEST_COLUMN = 60
 _FEW = 8
 
 
@@ -28,17 +26,6 @@ def _scaled(amount: float, units: Sequence[str]) -> str:
     power = next((power for power in range(len(units)) if amount < 999.5 * 1000**power), len(units) - 1)
     amount /= 1000**power
     return f"{amount:.{0 if amount >= 99.95 or not power else 1 if amount >= 9.995 else 2}f} {units[power]}"
-
-
-def table(lines: Sequence[Sequence[str]], numbers: int) -> str:
-    """Cells in columns, of which the first `numbers` are set right. A very long cell overflows."""
-    cells = [list(map(visible, line)) for line in lines]
-    widths = [max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
-    pads = [str.rjust] * numbers + [str.ljust] * (len(widths) - numbers)
-    return "\n".join(
-        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
-        for line in cells
-    )
 
 
 def array_text(array: Array) -> str:

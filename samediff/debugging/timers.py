@@ -28,11 +28,11 @@ _VIEWS = (Assume, Broadcast, Check, Item, Reshape, Slice, Transpose, Windows)
 
 
 class Measured(NamedTuple):
-    """The median of some timed runs."""
+    """The fastest of some timed runs. In a slower one, the step that the system happened to interrupt looks slow."""
 
     timing: Timing
     runs: int
-    plain_seconds: float  # the median of as many runs without the clocks
+    plain_seconds: float  # the fastest of as many runs without the clocks
     working_bytes: int
 
 
@@ -70,8 +70,7 @@ def measure(plan: Plan, feeds: Iterable[Any], runs: int | None) -> Measured:
         readings.append((time.perf_counter() - began, number, timed.reading()))
         if number == (runs or _MOST_RUNS) or (not runs and number >= 3 and time.perf_counter() > deadline):
             break
-    middle = (len(readings) - 1) // 2
-    return Measured(sorted(readings)[middle][2](), len(readings), sorted(plains)[middle], working_bytes)
+    return Measured(min(readings)[2](), len(readings), min(plains), working_bytes)
 
 
 def _timed(plan: Plan) -> Timed:

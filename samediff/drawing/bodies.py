@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from samediff.core.body import Body
 from samediff.core.function import DifferentialFunction
 from samediff.drawing.diagram import Box, Frame, Link, Node, Role, Scope
-from samediff.drawing.reading import Reader, shape_of
+from samediff.drawing.reading import Reader, described, shape_of
 from samediff.drawing.scopes import DEEPEST, scope_in_body
 from samediff.ops.composite import Subgraph
 from samediff.ops.control.conditional import Cond, While
@@ -123,8 +123,7 @@ class _Opener:
         reader, starts = self._reader, [_unwrapped(argument, outer) for argument in op.arguments]
         givers, start_of = self._passed(op.body, starts, outer), dict(zip(op.body.inputs, starts, strict=True))
         for each in *carries, *slices:
-            name = each.label if each.label != "parameter" else "carry" if each in carries else "slice"
-            inner = reader.add(Node(Role.CARRY, node.scope, [name], [f"{name}: {each.descriptor}"], shape_of(each)))
+            inner = reader.add(Node(Role.CARRY, node.scope, [each.label], [described(each)], shape_of(each)))
             self._feed(inner, [start_of[each]], outer)
             givers[each], self._outside[each] = inner, each
         self._ops(op.body.ops, results, givers, node.scope)
@@ -146,6 +145,7 @@ class _Opener:
                 givers[op.results[0]] = givers[op.arguments[0]]
                 continue
             node = reader.op_node(op, reader.scopes.enter(scope, scope_in_body(op)))
+            node.lines[1:] = [line.removeprefix(f"{op.scope}/") for line in node.lines[1:]]
             if control := _control_of(op, node.scope):
                 self.open(op, control, node, givers)
             else:

@@ -85,6 +85,7 @@ class Node:
     weights: int = 0  # and how many stored floats
     heat: float | None = None
     stacked: list[Node] = field(default_factory=list)  # other variables that are written in the same outline
+    listed: list[Node] = field(default_factory=list)  # the inputs or outputs that it is a sheet of
 
     @property
     def leads(self) -> bool:

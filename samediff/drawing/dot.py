@@ -79,6 +79,9 @@ class Dot:
             yield "}"
 
     def _node(self, node: Node, labelled: bool) -> str:
+        if node.listed:
+            about = f'label={style.sheet(node.listed)} tooltip=" " class="{node.role.name.lower()} sheet"'
+            return f"{self._ids[node]} [{about} {style.node_style(node, None)}]"
         label = style.label(*(self._lines(each, labelled) for each in (node, *node.stacked)), dark=bool(node.heat))
         about = f"label={label} tooltip={style.tooltip([*node.tooltip, node.source])} class={node.role.name.lower()}"
         return f"{self._ids[node]} [{about} {style.node_style(node, self._hottest)}]"

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections import Counter
 
+from samediff.core.text import counted
 from samediff.drawing.diagram import (
     STORED,
     Box,
@@ -22,7 +23,7 @@ from samediff.drawing.diagram import (
 )
 from samediff.drawing.repeats import bracket_periods, merge_repeats, unbracket
 from samediff.drawing.scopes import settle
-from samediff.drawing.text import counted, rounded
+from samediff.drawing.text import rounded
 
 # Both count the nodes that may fold, and one of the reverse pass as a half, since it stands beside another.
 _LARGE = 100  # the size from which a picture folds

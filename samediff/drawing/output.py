@@ -13,13 +13,12 @@ from samediff.drawing.dot import Dot
 from samediff.drawing.layout import lay_out
 from samediff.drawing.picture import diagram_of
 from samediff.drawing.svg import polished
-from samediff.drawing.view import View
+from samediff.drawing.view import FORMATS, View
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
 
 _NOTEBOOK_NODES = 500
-_FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -27,9 +26,9 @@ def format_of(path: str | os.PathLike[str]) -> str:
     if not isinstance(path, (str, os.PathLike)):
         raise ArgumentError(f"render takes a path, not {type(path).__name__}")
     extension = Path(path).suffix.lower()
-    if extension not in _FORMATS:
-        raise ArgumentError(f"cannot tell the format of {os.fspath(path)!r}; end it with one of {', '.join(_FORMATS)}")
-    return _FORMATS[extension]
+    if extension not in FORMATS:
+        raise ArgumentError(f"cannot tell the format of {os.fspath(path)!r}; end it with one of {', '.join(FORMATS)}")
+    return FORMATS[extension]
 
 
 def draw(sd: SameDiff, view: View, file_format: str) -> bytes:

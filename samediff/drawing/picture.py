@@ -15,6 +15,7 @@ from samediff.drawing.letters import abbreviate
 from samediff.drawing.neighbourhood import around_node, around_scope
 from samediff.drawing.reading import Reader
 from samediff.drawing.scopes import parts_of, settle
+from samediff.drawing.sheets import gather_sheets
 from samediff.drawing.view import Heat, View
 from samediff.drawing.weights import spread_numbers, stack_weights
 
@@ -27,7 +28,7 @@ def diagram_of(sd: SameDiff, view: View) -> Diagram:
     """The diagram of the graph, cut and folded."""
     with sd.graph.lock:
         shown = with_gradients(sd) if view.gradients else sd
-        reader = Reader(shown, view.heat and _for_copy(view.heat, sd, shown))
+        reader = Reader(shown)
         reader.read()
         diagram, around, depth = reader.diagram, view.around, view.depth
         if around is not None and not isinstance(around, str):
@@ -37,6 +38,8 @@ def diagram_of(sd: SameDiff, view: View) -> Diagram:
         centre = shown.getVariable(around) if around is not None else None
         if centre is None:
             open_bodies(reader, shown.ops())
+        if view.heat:
+            reader.warm(_for_copy(view.heat, sd, shown))
         sizes = [str(size) for each in shown.placeHolders() for size in each.getShape()]
         settle(diagram)
         if centre is not None:
@@ -56,7 +59,7 @@ def diagram_of(sd: SameDiff, view: View) -> Diagram:
     fold(diagram, depth, view.fold)
     if view.fold:
         stack_weights(diagram)
-    diagram.spell = view.heat.spell if view.heat else None
+        gather_sheets(diagram)
     return diagram
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from samediff.core.function import DifferentialFunction
 from samediff.drawing.diagram import STORED, Diagram, Edge, Link, Node, Role, Scope
 from samediff.drawing.gradients import gradient_owners
-from samediff.drawing.scopes import Scopes, op_scope, parts_of
+from samediff.drawing.scopes import Scopes, holders_of, op_scope, parts_of
 from samediff.drawing.text import scope_of
 from samediff.drawing.view import Heat
 
@@ -26,9 +26,10 @@ _LONG_FORMULA = re.compile(r"(?://.*?){2}|(?:[-+*].*?){4}")  # such as a height 
 class Reader:
     """Adds the nodes of a graph to a diagram. A result shares its op's node unless it has to stand out."""
 
-    def __init__(self, sd: SameDiff, heat: Heat | None) -> None:
-        self.diagram, self.scopes, self.heat = Diagram(), Scopes(), heat
+    def __init__(self, sd: SameDiff) -> None:
+        self.diagram, self.scopes = Diagram(), Scopes()
         self.nodes: dict[SDVariable | DifferentialFunction, Node] = {}
+        self._drawn: dict[DifferentialFunction, Node] = {}  # those in bodies too
         self._sd, self._owners = sd, gradient_owners(sd)
         self._losses = set(sd.graph.find_all(sd.getLossVariables()))
         self._read = {argument for op in sd.ops() for argument in op.arguments}
@@ -70,10 +71,21 @@ class Reader:
             node.source = f"{os.path.basename(op.source.file)}:{op.source.line}"
         if len(op.results) == 1 and not op.forward and _is_named(op.results[0]):
             node.lines.append(op.results[0].label)
-        if self.heat:
-            node.heat = self.heat.values.get(op)
-            node.tooltip += self.heat.notes.get(op, "").splitlines()
+        for each in op, op.kernel_owner():
+            self._drawn.setdefault(each, node)
         return self.add(node)
+
+    def warm(self, heat: Heat) -> None:
+        """Give each amount to the node of its op, or else to that of the nearest op around it that has one."""
+        holders = holders_of(self._sd.ops())
+        for op, amount in heat.values.items():
+            shown = op
+            while shown not in self._drawn and shown in holders:
+                shown = holders[shown]
+            if node := self._drawn.get(shown):
+                node.heat = (node.heat or 0) + amount
+                node.tooltip += heat.notes.get(op, "").splitlines() if shown is op else []
+        self.diagram.spell = heat.spell
 
     def connect(self, tail: Node, head: Node, value: SDVariable, link: Link = Link.VALUE) -> Edge:
         """Add the edge along which `value` passes."""

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from samediff.core.text import visible
 from samediff.drawing.diagram import Diagram, Node, Role
-from samediff.drawing.text import shortened, visible
+from samediff.drawing.text import shortened
 
 GREY, ORANGE, PURPLE = "#5B6470", "#D55E00", "#A8487D"
 _LONGEST_LINE = 56
 _WIDEST_TITLE = 32
 _LONGEST_TOOLTIP_LINE = 500
 _TOOLTIP_LINES = 16
+_ROWS_PER_COLUMN = 40  # a sheet with n columns has up to n times as many rows
 _COLD, _HOT = (0xFF, 0xFF, 0xFF), (0xF4, 0x7B, 0x3A)
 
 
@@ -50,6 +53,8 @@ def node_style(node: Node, hottest: float | None) -> str:
     style = _STYLES[node.role]
     if node.role is Role.FOLDED and node.reverse:
         style = style._replace(fill=_STYLES[Role.REVERSE].fill, line=ORANGE, outline="dashed")
+    if node.listed:
+        style = style._replace(shape="box", outline="rounded", more='margin="0.1,0.06"')
     if hottest is not None and node.ops:
         style = style._replace(fill=_heat_colour((node.heat or 0) / (hottest or 1)))
     return (
@@ -93,6 +98,18 @@ def label(*entries: Sequence[str], dark: bool = False) -> str:
     lip = '<tr><td height="6"></td></tr>' if len(entries) > 1 else ""  # a taller cylinder has a deeper lid
     cells = lip + "".join(f"<tr><td>{row}</td></tr>" for row in rows)
     return f'<<table border="0" cellspacing="0" cellpadding="0">{cells}</table>>' if len(rows) > 1 else f"<{rows[0]}>"
+
+
+def sheet(nodes: Sequence[Node]) -> str:
+    """The variables in columns, each on one line with a tooltip of its own."""
+    cells = [
+        f'<td align="left" tooltip={tooltip([*node.tooltip, node.source])}>{markup(node.lines[0])}'
+        f'<font point-size="9" color="{GREY}">&#160;{markup(node.shape)}&#160;</font></td>'
+        for node in nodes
+    ]
+    height = math.ceil(len(cells) / math.ceil(math.sqrt(len(cells) / _ROWS_PER_COLUMN)))
+    rows = "".join(f"<tr>{''.join(cells[row::height])}</tr>" for row in range(height))
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
 def markup(text: str) -> str:

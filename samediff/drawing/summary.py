@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING
 
 from samediff.core.enums import VariableType
 from samediff.core.shapes import shape_text
-from samediff.drawing.text import visible
+from samediff.core.text import table, visible
 
 if TYPE_CHECKING:
     from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
-
-# A longer cell overflows its column. Padding every row to it would make the table quadratic in size.
-_WIDEST_COLUMN = 60
 
 
 def summary(sd: SameDiff) -> str:
@@ -28,10 +25,13 @@ def summary(sd: SameDiff) -> str:
     kinds = Counter(variable.kind for variable in variables)
     by_kind = ", ".join(f"{kinds[kind]:,} {kind.name}" for kind in VariableType if kinds[kind])
     parameters = sum(variable.cell.array.size for variable in sd.trainableVariables() if variable.cell)
+    # An imported model's weights are constants until they are unfrozen.
+    arrays = (x.cell.array for x in variables if x.cell and x.isConstant() and x.dataType().is_float)
+    frozen = sum(array.size for array in arrays if array.ndim)
     counts = [
         f"Variables:  {len(variables):,}" + (f" ({by_kind})" if by_kind else ""),
         f"Ops:        {len(ops):,}",
-        f"Parameters: {parameters:,}",
+        f"Parameters: {parameters:,}" + (f" trainable, {frozen:,} in float constants" if frozen else ""),
         f"Losses:     {visible(', '.join(sd.getLossVariables())) or '-'}",
     ]
     variable_rows = [
@@ -59,7 +59,4 @@ def summary(sd: SameDiff) -> str:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    cells = [[visible(cell) or "-" for cell in row] for row in (header, *rows)]
-    widths = [max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells)
+    return table([header, *([cell or "-" for cell in row] for row in rows)], rule=True)

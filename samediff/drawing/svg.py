@@ -19,7 +19,8 @@ def polished(svg: bytes) -> bytes:
     for number, group in enumerate(list(root.iter(f"{{{_SVG}}}g"))):
         for title in group.findall(f"{{{_SVG}}}title"):
             group.remove(title)
-        if "node" in group.get("class", "").split():
+        classes = group.get("class", "").split()
+        if "node" in classes and "sheet" not in classes:
             _centre(group)
         elif group.get("class") == "cluster":
             _lift(group, root[0], f"{stem}_{number}")

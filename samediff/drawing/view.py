@@ -13,13 +13,15 @@ from samediff.core.function import DifferentialFunction
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
+FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
+
 
 @dataclass(frozen=True)
 class Heat:
     """An amount for each op, such as its time, by which the picture is coloured.
 
-    A folded box shows the sum over its ops. An op in the body of a loop or a branch may have its own amount, which
-    the op around it must then leave out.
+    A folded box shows the sum over its ops. An op in a body may have its own amount, which the op around it must
+    then leave out. It counts for that op if the body is not drawn.
     """
 
     values: Mapping[DifferentialFunction, float]

@@ -1,7 +1,9 @@
 """`sd.profile`. No test compares a time with a number: they count calls and bytes, and check that times add up."""
 
+import itertools
 import json
 import re
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,7 +13,9 @@ from samediff import Adam, ArgumentError, DataType, GraphError, OutOfRangeError,
 from samediff.compiler.cpu import jit, target
 from samediff.compiler.cpu.compile import Compiled
 from samediff.compiler.cpu.timing import TimedExecutable, TimingDriver
+from samediff.debugging import timers
 from samediff.debugging.text import bytes_text, seconds_text
+from tests.drawing.reading import Picture, texts
 
 FEED = {"x": np.linspace(-1, 1, 64 * 32, dtype=np.float32).reshape(64, 32)}
 
@@ -121,6 +125,39 @@ def test_trace_and_picture(sd, tmp_path):
     assert profile.render(tmp_path / "heat.svg").read_text() == picture
 
 
+def test_an_interrupted_run_is_not_the_one_reported(monkeypatch):
+    model(sd := SameDiff.create("numpy"))
+    jumps, run = [0], timers._TimedExecutor.run
+    runs = itertools.cycle([True, True, False])
+
+    def interrupted(self, *arguments):
+        jumps[0] = 1000 * next(runs)
+        return run(self, *arguments)
+
+    clock = itertools.accumulate(1 + jumps[0] for _ in itertools.count())
+    monkeypatch.setattr(timers, "time", SimpleNamespace(perf_counter=clock.__next__))
+    monkeypatch.setattr(timers._TimedExecutor, "run", interrupted)
+    assert 0 < sd.profile(FEED, runs=3).seconds < 1000
+
+
+def test_a_loop_has_its_own_name_and_all_time_is_in_the_picture(sd):
+    x = sd.placeHolder("x", DataType.FLOAT, 64, 32)
+    with sd.withNameScope("net"):
+        (total,), _ = sd.scan(lambda sd, c, row: ([sd.math.tanh(c[0] + row[0])], []), [x[0]], [x], name="walk")
+        sd.customGradient(lambda sd, v: [sd.math.exp(v[0])], lambda sd, inputs, results, grads: grads, total)
+    profile = sd.profile(FEED, runs=1)
+    rows = by_name(profile)
+    assert "net/walk" in rows and "scan" not in rows and rows["exp"].seconds > 0
+    (folded,) = Picture(profile.toSvg(depth=1)).all("node", "folded")
+    inside = sum(row.seconds for row in profile.rows() if row.op)
+    assert texts(folded)[-1] == seconds_text(inside)
+
+
+def test_explain_needs_no_feed(sd):
+    model(sd)
+    assert sd.explain() == sd.explain(FEED)
+
+
 def test_bad_requests(sd):
     index = sd.placeHolder("index", DataType.INT)
     sd.gather(sd.constant(np.ones(3)), index, 0)
@@ -131,6 +168,8 @@ def test_bad_requests(sd):
             sd.profile({index: 0}, **options)
     with pytest.raises(ArgumentError, match="by op"):
         sd.profile({index: 0}, runs=1).rows("colour")
+    with pytest.raises(ArgumentError, match="limit"):
+        sd.profile({index: 0}, runs=1).table(limit=-1)
 
 
 def test_cuda_is_refused(simulated):

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from samediff import DataType, SameDiff, SameDiffError
 from samediff.drawing.output import draw
 from samediff.drawing.view import Heat, View
-from tests.drawing.reading import Picture, inside, links, outline, texts, tooltip
+from tests.drawing.reading import SVG, TOOLTIP, Picture, inside, links, outline, texts, tooltip
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -79,6 +79,27 @@ def test_inputs_and_outputs_never_fold(graph):
     assert picture.titles() == ["net", "net/reduce_mean", "net/reduce_sum", "net/x"]
     graph.setOutputs(hidden.name())
     assert Picture(graph.toSvg(depth=1)).titles() == ["net", "net/reduce_sum", "net/relu", "net/x"]
+
+
+def test_crowds_of_inputs_and_outputs_are_listed(graph):
+    expected = set()
+    for size in range(1, 3101):  # more than could be laid out as nodes
+        graph.math.tanh(f"y<{size}>", graph.placeHolder(f"x{size}", DataType.FLOAT, size))
+        expected |= {f"{name}: FLOAT ({size},)" for name in (f"x{size}", f"y<{size}>")}
+    picture = Picture(graph.toSvg())
+    sheets = picture.all("node", "sheet")
+    tips = [link.get(TOOLTIP).partition("\n")[0] for sheet in sheets for link in sheet.iter(SVG + "a")]
+    assert len(picture.all("node")) == 36 and expected == set(tips) - {" "}
+    assert {each.partition(":")[0] for each in expected} <= {text for sheet in sheets for text in texts(sheet)}
+
+
+def test_listed_inputs_keep_their_gradients_and_edges(graph):
+    graph.concat(0, *[graph.placeHolder(f"x{n}", DataType.FLOAT, 2) for n in range(30)]).sum().markAsLoss()
+    picture = Picture(graph.toSvg(gradients=True))
+    (inputs,), (gradients,) = picture.all("placeholder", "sheet"), picture.all("gradient", "sheet")
+    assert texts(inputs)[::2] == [f"x{n}" for n in range(30)]
+    assert texts(gradients)[::2] == [f"x{n}-grad" for n in range(30)]
+    assert not Picture(graph.toSvg(fold=False)).all("sheet")
 
 
 def test_a_block_that_repeats_is_drawn_once(graph):

@@ -327,3 +327,39 @@ def test_text_is_centred_in_any_font(model):
 def test_importing_the_library_loads_nothing_for_drawing():
     heavy = "{'graphviz', 'networkx', 'pygraphviz', 'samediff.drawing.diagram'}"
     subprocess.run([sys.executable, "-c", f"import sys, samediff; assert not {heavy} & set(sys.modules)"], check=True)
+
+
+def test_a_body_keeps_its_names_in_a_file_and_through_an_edit(tmp_path):
+    sd = SameDiff.create("numpy")
+    start, forces = sd.placeHolder("start", DataType.FLOAT, 2), sd.placeHolder("forces", DataType.FLOAT, 5, 2)
+
+    def step(sd, carries, slices):
+        with sd.withNameScope("spring"):
+            return [sd.math.sqrt("radius", carries[0]) + slices[0]], []
+
+    sd.scan(step, [start], [forces], name="walk")
+    sd.save(tmp_path / "walk.samediff")
+    edited = sd.dup()
+    edited.convertDataTypes({"start": DataType.DOUBLE, "forces": DataType.DOUBLE})
+    for graph in (sd, SameDiff.load(tmp_path / "walk.samediff"), edited):
+        picture = Picture(graph.toSvg())
+        assert picture.titles("carry") == ["forces[step]", "start"] and "walk/spring" in picture.clusters()
+        assert texts(picture.node("walk/body/spring/radius")) == ["sqrt", "radius"]
+        found = graph.findNonFinite({"start": [1, -1], "forces": np.zeros((5, 2))})
+        assert (found.name, list(found.inputs)) == ("walk/body/spring/radius", ["start"])
+
+
+def test_a_checkpointed_loop_names_its_carries():
+    sd = SameDiff.create("numpy")
+    start, forces = sd.placeHolder("start", DataType.FLOAT, 2), sd.placeHolder("forces", DataType.FLOAT, 8, 2)
+    sd.scan(lambda sd, carries, slices: ([carries[0] * slices[0]], []), [start], [forces], checkpoint=True)
+    assert Picture(sd.toSvg()).titles("carry") == ["forces[step]", "start"]
+
+
+def test_the_summary_lines_up_in_any_script():
+    sd = SameDiff.create("numpy")
+    for name in ("权重", "e\u0301", "\u202egnp"):
+        sd.constant(name, np.ones(2))
+    assert sd.summary().splitlines()[2] == "Parameters: 0 trainable, 6 in float constants"
+    starts = [line.partition("(2,)")[0] for line in sd.summary().splitlines()[7:10]]
+    assert starts == ["权重" + " " * 7, "e\u0301" + " " * 10, "\\u202egnp  "]

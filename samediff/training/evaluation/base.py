@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError, UnknownNameError
+from samediff.core.text import table
 from samediff.training.evaluation.rows import Rows, rows_of
 from samediff.training.rules import count
 from samediff.training.settings import register
@@ -171,7 +172,7 @@ class Accumulating(IEvaluation, Generic[S]):
 
     def _table(self, columns: dict[str, Iterable[Any]]) -> str:
         """A line for each class or column."""
-        return table([[self._kind.capitalize(), *columns], *zip(self._titles(), *columns.values(), strict=True)])
+        return table([[self._kind.capitalize(), *columns], *zip(self._titles(), *columns.values(), strict=True)], "<>")
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:
@@ -183,10 +184,3 @@ def ratio(numerator: Any, denominator: Any) -> Array:
 def mean_of_defined(scores: Any) -> float:
     """The mean of those scores that are not NaN, or NaN."""
     return float(ratio(np.nansum(scores), np.count_nonzero(~np.isnan(scores))))
-
-
-def table(lines: Iterable[Sequence[Any]]) -> str:
-    """Aligned text: the first cell of each line to the left, and the others to the right."""
-    cells = [[f"{cell:#.4g}" if isinstance(cell, float) else str(cell) for cell in line] for line in lines]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join("  ".join([title.ljust(first), *map(str.rjust, rest, widths)]) for title, *rest in cells)

@@ -11,7 +11,8 @@ import numpy as np
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, ShapeError
-from samediff.training.evaluation.base import Columns, IMetric, table
+from samediff.core.text import table
+from samediff.training.evaluation.base import Columns, IMetric
 from samediff.training.evaluation.outcomes import Deciding, Outcomes, Over
 from samediff.training.evaluation.rows import Rows, classes_in, levels_for, scores_in
 from samediff.training.rules import count, number, optional
@@ -159,7 +160,7 @@ class Evaluation(Deciding[_Confusion]):
         lines = [("Examples", self.getNumRowCounter()), ("Classes", self._width), ("Accuracy", self.accuracy())]
         lines += [(f"Top {self._top} accuracy", self.topNAccuracy())] * (self._top > 1)
         lines += [(f"{name} {scope}", self.getValue(name)) for name in ("Precision", "Recall", "F1")]
-        parts = [table(lines)]
+        parts = [table(lines, "<>")]
         if self._width <= _CLASSES_SHOWN:
             matrix = self._table(dict(zip(self._titles(), self.confusionMatrix().T, strict=True)))
             parts += [self._table(self._breakdown()), f"Confusion matrix, with a row for each actual class\n{matrix}"]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Origins: TypeAlias = "frozenset[SDVariable | _Step]"
 
-_MOVES = {"reshape", "assume", "broadcast", "transpose", "slice", "concat", "cast"}
+_MOVES = {"reshape", "assume", "broadcast", "transpose", "slice", "concat", "cast", "check"}
 _NORMS = ("batchnorm", "batchnorm_running")
 # As (primitive, position). These read an exponent, or a batch norm's statistics, and no weight is read so.
 _NEVER = {("pow", 1), *((name, position) for name in _NORMS for position in (1, 2))}
@@ -89,6 +89,7 @@ class Roles:
         if constant.cell.pinned or constant in self._graph.state_updates or any(use.role() in _NEVER for use in uses):
             return False
         uses = [use for use in uses if use.role() not in _FIXED | _POSITIVE and not self._keeps_positive(use.step)]
+        uses = [use for use in uses if not self._centres(use)]
         if array.size == 1:
             uses = [use for use in uses if self._is_layer(use)]
         if not uses or not array.size:
@@ -101,6 +102,22 @@ class Roles:
         uses = self._uses[step]
         return step.name == "add" and bool(uses) and all(use.role() in _POSITIVE for use in uses)
 
+    def _centres(self, use: _Use) -> bool:
+        """Whether it reads the mean of a batch norm in TensorFlow's form, `x * scale - mean * scale`."""
+        later = self._uses[use.step]
+        if use.step.name == "neg":
+            return bool(later) and all(map(self._shares_scale, later))
+        return self._shares_scale(use) and all(each.role() == ("sub", 1) for each in later)
+
+    def _shares_scale(self, use: _Use) -> bool:
+        """Whether it multiplies by something that comes from a root, and that scales another value too."""
+        factors = use.step.inputs[1 - use.position] if use.step.name == "mul" else ()
+        return any(
+            _is_from_root(factor)
+            and any(each.step.name == "mul" and each.step is not use.step for each in self._uses[factor])
+            for factor in factors
+        )
+
     def _is_layer(self, use: _Use) -> bool:
         """Whether even a single number that is read so is a weight, as is the bias of a layer with one output."""
         step = use.step
@@ -111,6 +128,15 @@ class Roles:
             other = step.inputs[1 - use.position]
             return any(later.step.name == "select" and other in later.step.inputs[1:] for later in self._uses[step])
         return step.name in ("matmul", *_NORMS)
+
+
+def _is_from_root(origin: SDVariable | _Step, depth: int = 2) -> bool:
+    """Whether it is a root, or a product or a quotient with one, such as `gain * (1 / sqrt(variance))`."""
+    if not isinstance(origin, _Step):
+        return False
+    if origin.name in ("mul", "div") and depth:
+        return any(_is_from_root(each, depth - 1) for origins in origin.inputs for each in origins)
+    return origin.name in ("sqrt", "pow")
 
 
 def _hides(array: Array) -> bool:

@@ -81,6 +81,12 @@ def test_only_weights_become_variables(sd):
     x = sd.nn.batchNorm(x, *(weight(name, 4) for name in ("mean", "variance", "W gamma", "W beta")))
     x = sd.nn.batchNormRunning(x, *(weight(name, 4) for name in ("running mean", "running variance", "W gain")))[0]
     x = (x - weight("own mean", 4)) / sd.math.sqrt(weight("own variance", 4) + 1e-5)
+    scale = sd.math.rsqrt(weight("folded variance", 4) + 1e-5) * weight("W folded gain", 4)
+    x = x * scale + (weight("W folded bias", 4) - weight("folded mean", 4) * scale)
+    scale = 1 / sd.math.sqrt(weight("bare variance", 4) + 1e-5)
+    x = x * scale + -weight("negated mean", 4) * scale
+    x = x * weight("W added gain", 4) - x * weight("W subtracted gain", 4)
+    x = x - x * sd.math.rsqrt((x**2).mean(1, keepDims=True)) * weight("W gain of a subtracted norm", 4)
     causal = np.tril(np.ones((4, 4)))
     x = x * sd.constant("mask", causal)[:, :4] + sd.constant("added mask", (causal - 1) * 1e4)
     x = sd.nn.softmax(x + sd.constant("infinite mask", np.where(causal, 0, -np.inf)))

@@ -25,12 +25,12 @@ def _stream(value: Any, method: str) -> contextlib.AbstractContextManager[IO[byt
     return contextlib.nullcontext(value)
 
 
-def _from_java(sd: Any, start: bytes, rest: IO[bytes], updater_state: bool, shapes: Any) -> Any:
+def _from_java(sd: Any, start: bytes, rest: IO[bytes], updater_state: bool, shapes: Any, repair: bool) -> Any:
     """The empty graph `sd`, filled from one of Java's files."""
     from samediff.formats.flatbuffers.importing import import_file
     from samediff.training.java_config import restore_training
 
-    model = import_file(sd, start, rest, updater_state, shapes)
+    model = import_file(sd, start, rest, updater_state, shapes, repair)
     # Whoever wants no state can also do without a config that names Java classes of their own.
     with contextlib.nullcontext() if updater_state else contextlib.suppress(UnsupportedError):
         if model.config:
@@ -74,8 +74,13 @@ class Saving(Namespace):
         backend: str | None = None,
         *,
         shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+        repair: bool = False,
     ) -> Self:
-        """`load`. For one of Java's files, `shapes` gives placeholders other sizes: numbers, names or None."""
+        """`load`, with two options for Java's files.
+
+        `shapes` gives placeholders other sizes: numbers, names or None. With `repair`, an op whose results in Java
+        follow no formula is built as it was meant, and the file is not refused.
+        """
         from samediff.core.files import file_errors
         from samediff.formats.saved import container, reading
 
@@ -93,7 +98,7 @@ class Saving(Namespace):
                     if shapes is not None:
                         raise ArgumentError("shapes= is only for the files of Java SameDiff")
                     return cast(Self, reading.graph_from(tensors, create, loadUpdaterState))
-                return cast(Self, _from_java(create(), start, stream, loadUpdaterState, shapes))
+                return cast(Self, _from_java(create(), start, stream, loadUpdaterState, shapes, repair))
         except FormatError as error:
             raise error.within(f"cannot load {os.fspath(where)!r}" if named else "cannot load") from error.__cause__
 

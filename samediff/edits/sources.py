@@ -11,7 +11,7 @@ from samediff.core.body import ops_behind
 from samediff.core.dtypes import Array, DataType, as_array
 from samediff.core.enums import VariableType
 from samediff.core.errors import GraphError
-from samediff.core.graph import descriptor_of
+from samediff.core.graph import descriptor_of, require_numbers
 from samediff.core.memory import stored_copy
 from samediff.core.shapes import substitute_shape
 from samediff.core.variable import Cell
@@ -31,6 +31,7 @@ def change_kinds(edit: Edit, variables: Sequence[SDVariable], kind: VariableType
         if not variable.cell:
             raise GraphError(f"the placeholder {variable.label!r} has no value to keep; give it one with setArray")
         if kind is VariableType.VARIABLE:
+            require_numbers([variable])
             variable.require_unpinned()
         if variable.isPlaceHolder():
             fed[variable] = variable.cell.array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,11 @@ _FIELDS: dict[type, str] = {
 }
 _CLASSES = {kind.__name__: kind for kind in _FIELDS}
 _SCHEDULES = {"learningRate": "learningRateSchedule", "momentum": "momentumISchedule"}  # these replace the numbers
+# Those whose formula here is not Java's, with the difference.
+_CORRECTED = {
+    "Nadam": "corrects the bias of its second moment, so its early steps are smaller",
+    "PolySchedule": "decays, where Java's grows",
+}
 _STATES = {"M": "m", "V": "v", "S": "v", "V_HAT": "h", "grad": "h", "G": "h", "msg": "gradients", "msdx": "updates"}
 
 
@@ -97,6 +103,8 @@ def _value(data: Any) -> Any:
             f"its training config uses {data['@class']}, which has no counterpart here; "
             "with loadUpdaterState=False the graph opens without the config"
         )
+    if name in _CORRECTED:
+        warnings.warn(f"training will not go on as in Java: here {name} {_CORRECTED[name]}", stacklevel=1)
     fields = {}
     for each in _FIELDS[_CLASSES[name]].split():
         own, theirs = each.split(":")[0], each.split(":")[-1]

@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 
 @paused_collector()
 def import_file(
-    sd: SameDiff, start: bytes, rest: IO[bytes], updater_state: bool, shapes: Mapping[str, Sequence[Any]] | None
+    sd: SameDiff,
+    start: bytes,
+    rest: IO[bytes],
+    updater_state: bool,
+    shapes: Mapping[str, Sequence[Any]] | None,
+    repair: bool,
 ) -> Model:
     """Build the graph of a file in the empty graph `sd`, and return its contents. `start` has been read already."""
     model = read(start, rest, updater_state)
+    for node in model.nodes if repair else ():
+        node.attributes["repair"] = True
     try:
         _build(sd, model, shapes)
     except (FormatError, UnknownNameError):

@@ -18,8 +18,9 @@ from samediff.formats.importing.node import Node
 from samediff.formats.importing.table import Table
 from samediff.ops.along import Axes, average, centered, drop
 from samediff.ops.cnn.geometry import Geometry
+from samediff.ops.operands import same_shape
 from samediff.ops.precision import widened
-from samediff.ops.primitives.elementwise import cast
+from samediff.ops.primitives.elementwise import REM, RINT, cast
 from samediff.ops.primitives.indexed import Scatter, checked_index
 from samediff.ops.primitives.movement import assume, full_like, positions, reshape
 from samediff.ops.primitives.reduction import reduce
@@ -66,6 +67,16 @@ def floored_remainder(node: Node) -> Any:
         return sd.math.floorMod(x, y)
     rests = np.asarray(sizes.astype(object) % divisors.astype(object))
     return node.whole(lambda: sd.reshape(sd.stack(0, [sd.fill((), x.dataType(), n) for n in rests.flat]), rests.shape))
+
+
+def truncated_remainder(node: Node) -> Any:
+    """The remainder that has the sign of the first input."""
+    return node.whole(lambda: REM(*same_shape(*node.inputs)))
+
+
+def rounded(node: Node) -> Any:
+    """The nearest whole numbers, with a half going to the even one."""
+    return node.whole(lambda: RINT(node.x)) if node.x.dataType().is_float else node.sd.identity(node.x)
 
 
 def extreme(node: Node, kind: str, x: SDVariable, axes: Axes, keep: bool) -> Any:

@@ -50,7 +50,8 @@ class ForeignFileError(FormatError):
     @classmethod
     def starting(cls, start: bytes) -> ForeignFileError:
         """The error for a file with these first bytes."""
-        error = cls("it is not a file that SameDiff.save wrote" if start else "the file is empty")
+        others = "importOnnx and importFrozenTF open those of ONNX and TensorFlow"
+        error = cls(f"it is not a file that SameDiff.save wrote; {others}" if start else "the file is empty")
         error.start = start
         return error
 

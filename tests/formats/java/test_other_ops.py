@@ -1,12 +1,14 @@
 """Ops of which Java left no file, or none of the form that matters. The nodes are laid out as its source does it."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.special
 
-from samediff import SameDiffError, checkGradients
+from samediff import SameDiff, SameDiffError, checkGradients
 from samediff.formats.flatbuffers.mappings import TABLE
 from tests.formats.helpers import assert_same_values, round_trip
 from tests.formats.java.recordings import assert_matches
@@ -112,6 +114,15 @@ FORMULAS = [
     (node("argmax", CUBE, b=[True], d=[10]), CUBE.argmax()),
     (node("iamax", np.array([1, -3.0]), family=9, dims=[0], dtype="int64"), np.int64(1)),
     (node("reduce_sum", CUBE[0], family=6, dims=[-1], b=[True]), CUBE[0].sum(-1, keepdims=True)),
+    (node("hasnan", np.array([[1, np.nan], [np.inf, 2]]), family=8, dims=[1]), np.array([True, False])),
+    (node("hasinf", np.array([[1, np.nan], [np.inf, 2]]), family=8), np.True_),
+    (node("rint", fed(np.array([0.5, 1.5, -2.6])), family=3), np.array([0.0, 2, -3])),
+    (node("fmod", np.array([-7.5, 7.5]), np.array([2.0, -2]), family=1), np.array([-1.5, 1.5])),
+    (node("timesoneminus", CUBE, family=1), CUBE - CUBE**2),
+    (node("split", np.int32(-1), CUBE, i=[2], out=2), CUBE[..., :2]),
+    (node("split", CUBE, np.int32(1), i=[3], out=3), CUBE[:, :1]),
+    (node("split", CUBE, np.int32(1), i=[2, 0], out=2), CUBE[:1]),
+    (node("onehot", fed(ints(1, -1)), np.int32(2), 5.0, 3.0, i=[0]), np.array([[3.0, 3], [5, 3]])),
     (node("add", np.float32([1, 2]), np.array([0.5, 0.25])), np.float32([1.5, 2.25])),
     (node("floordiv", ints(-7, 7), ints(2, -2)), ints(-3, -3)),
     (node("mod", ints(-7, 7), ints(2, -2)), ints(-1, 1)),
@@ -167,6 +178,34 @@ def test_javas_own_formula(call, expected):
     if result.dataType().name == "DOUBLE" and sd.trainableVariables():
         sd.setLossVariables(sd.math.sin(result))
         checkGradients(sd, feed)
+
+
+ACTIVATED = {
+    "_geluderivative": lambda x: x * scipy.special.expit(1.702 * x),
+    "_sigmoidderivative": scipy.special.expit,
+    "_swishderivative": lambda x: x * scipy.special.expit(x),
+    "_tanhderivative": np.tanh,
+    "cubederivative": lambda x: x**3,
+    "hard_sigmoidderivative": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
+    "rational_tanh_derivative": lambda x: (
+        np.sign(x) * (1.7159 - 1.7159 / np.polyval([1.41645, 0, 1, 1, 1], abs(x) / 1.5))
+    ),
+    "rectified_tanh_derivative": lambda x: np.tanh(x).clip(0),
+}
+
+
+@pytest.mark.parametrize(("kind", "activation"), ACTIVATED.items(), ids=ACTIVATED)
+def test_the_derivative_of_an_activation(kind, activation):
+    x = CUBE * 2
+    expected = (activation(x + 1e-6) - activation(x - 1e-6)) / 2e-6
+    np.testing.assert_allclose(values_of(kind, x, family=3)[0], expected, atol=1e-7)
+
+
+def test_a_view_whose_indices_come_from_ops():
+    file = File()
+    point = file.node("concat", np.array([0, 1, 1]), np.array([1]), np.array([1]), i=[0], dtype="int64")
+    name = file.node("create_view", CUBE, point)
+    np.testing.assert_array_equal(file.load().outputSingle({}, name), CUBE[1])
 
 
 def test_backwards_alone_an_lstm_runs_the_last_steps():
@@ -245,24 +284,35 @@ def test_an_integer_variable_may_give_axes():
     np.testing.assert_allclose(file.load().outputSingle({}, name), CUBE.sum((0, 2)))
 
 
-@pytest.mark.parametrize(
-    ("call", "reason"),
-    [
-        (node("reduce_sum", CUBE, family=6, dims=[-1], b=[True]), r"wrong cells \(it is right with the axis 2 for -1"),
-        (node("max_pool_with_argmax", CUBE[None], out=2), "running count"),
-        (node("compat_sparse_to_dense", ints([0]), ints(3), np.ones(1)), "bits of the values"),
-        (node("qr", CUBE[0], out=2), "wide matrix"),
-        (node("mean_pairwssqerr_loss", CUBE, 1.0, CUBE, i=[0]), "wrong shape"),
-        (node("assign", CUBE, "fixed"), "returns the other"),
-    ],
-    ids=lambda value: value[0] if isinstance(value, tuple) else "",
-)
-def test_what_no_formula_describes_is_refused(call, reason):
+POOL = [1, 2, 1, 2, 0, 0, 1, 1, 0, 0, 0]
+# A node, the reason to refuse it, and the first result that was meant.
+UNREPEATABLE = [
+    (
+        node("reduce_mean", CUBE, family=5, dims=[-1], b=[True]),
+        r"wrong cells \(it is right with the axis 2 for -1",
+        CUBE.mean(-1, keepdims=True),
+    ),
+    (node("max_pool_with_argmax", CUBE[None], i=POOL, out=2), "running count", CUBE.reshape(1, 2, 3, 2, 2).max(-1)),
+    (node("compat_sparse_to_dense", ints([0]), ints(3), np.ones(1)), "bits of the values", [1, 0, 0]),
+    (node("qr", CUBE[0], out=2), "wide matrix", np.linalg.qr(CUBE[0])[0]),
+    (
+        node("mean_pairwssqerr_loss", CUBE, 1.0, 0 * CUBE, i=[0]),
+        "wrong shape",
+        4 * CUBE.var((1, 2), ddof=1, keepdims=True),
+    ),
+    (node("assign", -CUBE, "fixed"), "returns the other", CUBE),
+]
+
+
+@pytest.mark.parametrize(("call", "reason", "meant"), UNREPEATABLE, ids=[each[0][0] for each in UNREPEATABLE])
+def test_what_no_formula_describes_is_refused_or_repaired(call, reason, meant):
     (kind, inputs, settings), file = call, File()
     file.stored(CUBE, "fixed", CONSTANT)
-    file.node(kind, *inputs, **settings)
-    with pytest.raises(SameDiffError, match=f"{kind} node '{kind}_1'.*{reason}.*would not predict"):
+    names = file.node(kind, *inputs, **settings)
+    with pytest.raises(SameDiffError, match=f"{kind} node '{kind}_1'.*{reason}.*would not predict.*repair=True"):
         file.load()
+    sd = SameDiff.fromFlatFile(io.BytesIO(file.data()), backend="numpy", repair=True)
+    np.testing.assert_allclose(sd.outputSingle({}, names if isinstance(names, str) else names[0]), meant)
 
 
 def test_one_error_lists_every_unsupported_op():
@@ -279,3 +329,8 @@ def test_each_op_of_the_library_that_java_has_is_in_the_table():
     names = (Path(__file__).parents[2] / "data" / "java" / "op_names.txt").read_text().split()
     assert len(names) > 250
     assert set(names) - set(TABLE.kinds()) == {"identity", "merge", "switch"}  # these get the names of the importers
+
+
+def test_a_blank_of_another_class_is_refused():
+    with pytest.raises(NotImplementedError, match="a blank other than class 0"):
+        graph_of("ctc_loss", ints([1], [1]), CUBE, ints(1, 1), ints(3, 3), i=[3])

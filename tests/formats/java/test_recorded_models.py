@@ -101,6 +101,7 @@ def test_strings_can_be_read_back_and_nothing_else():
     assert "words" in sd.toSvg()
     for misuse in (
         lambda: variable + 1,
+        variable.convertToVariable,
         lambda: sd.identity(variable),
         lambda: sd.function([], variable),
         lambda: sd.output({variable: words}, "out"),

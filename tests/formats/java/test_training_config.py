@@ -1,5 +1,6 @@
 """Each updater, regulariser and schedule as Java's JSON has it, against the steps that were recorded from Java."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -72,6 +73,14 @@ def steps_of(**config):
     return next(run["steps"] for run in RECORDED["runs"] if run["config"] == config)
 
 
+def warns_if_corrected(name):
+    """Any other warning is an error in these tests."""
+    corrected = name in ("Nadam", "PolySchedule")
+    return (
+        pytest.warns(UserWarning, match=f"not go on as in Java: here {name}") if corrected else contextlib.nullcontext()
+    )
+
+
 def assert_follows(sd, steps):
     for step in steps:
         sd.fitBatch((X, Y))
@@ -86,7 +95,9 @@ def test_each_updater_resumes_from_its_state(name):
     out = np.tanh(X @ W + B)
     slopes = 2 * (out - Y) * (1 - out**2) / out.size
     states = {"w": state(X.T @ slopes), "b": state(slopes.sum(0)), "renamed": state(W)}
-    assert_follows(checkpoint({"updater": updater(name, **fields), "iterationCount": 1}, first, states).load(), steps)
+    with warns_if_corrected(name):
+        sd = checkpoint({"updater": updater(name, **fields), "iterationCount": 1}, first, states).load()
+    assert_follows(sd, steps)
 
 
 def test_regularisers_and_the_direction():
@@ -110,7 +121,8 @@ def test_regularisers_and_the_direction():
 def test_schedules_replace_the_numbers(record):
     rates = dict.fromkeys(["learningRateSchedule", "momentumISchedule"], schedule(record["schedule"]))
     config = {"updater": updater("Nesterovs", learningRate="NaN", momentum=0.9, **rates), "epochCount": 7}
-    loaded = checkpoint(config).load().getTrainingConfig()
+    with warns_if_corrected(record["schedule"]["new"]):
+        loaded = checkpoint(config).load().getTrainingConfig()
     assert (loaded.epochCount, loaded.updater.momentum) == (7, loaded.updater.learningRate)
     np.testing.assert_allclose([loaded.updater.getLearningRate(*at) for at in record["at"]], record["values"], 0, 1e-9)
 

@@ -13,6 +13,7 @@ from samediff.formats.flatbuffers.mappings import (
     matrices,
     reductions,
     shapes,
+    slopes,
     windows,
 )
 from samediff.formats.flatbuffers.mappings.table import TABLE
@@ -27,5 +28,6 @@ __all__ = [
     "matrices",
     "reductions",
     "shapes",
+    "slopes",
     "windows",
 ]

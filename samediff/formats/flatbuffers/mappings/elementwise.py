@@ -10,7 +10,7 @@ from samediff import ops
 from samediff.core.dtypes import DataType
 from samediff.formats.flatbuffers.arrays import dtype_of
 from samediff.formats.flatbuffers.mappings.table import TABLE, argument, call, direct, maps, unrepeatable
-from samediff.formats.importing.common import as_type
+from samediff.formats.importing.common import as_type, rounded, truncated_remainder
 from samediff.formats.importing.node import Node
 from samediff.ops.conditions import Condition
 
@@ -116,6 +116,10 @@ def _mish(node: Node) -> SDVariable:
     return node.x * node.sd.math.tanh(node.sd.nn.softplus(node.x))
 
 
+TABLE.add("rint", rounded)
+TABLE.add("fmod", truncated_remainder)
+
+
 @maps("oneminus")
 def _one_minus(node: Node) -> SDVariable:
     return 1 - node.x
@@ -130,7 +134,7 @@ def _cast(node: Node) -> SDVariable:
 def _assign(node: Node) -> SDVariable:
     x, y = node.inputs
     if x.isConstant() != y.isConstant():
-        unrepeatable("where one input is a constant, the latest Java returns the other and older ones assign")
+        unrepeatable(node, "where one input is a constant, the latest Java returns the other and older ones assign")
     return node.sd.assign(x, y)
 
 

@@ -89,7 +89,7 @@ def _stitch(node: Node) -> SDVariable:
 @maps("compat_sparse_to_dense")
 def _densify(node: Node) -> SDVariable:
     if node.input(2).dataType() is not node.x.dataType():
-        unrepeatable("Java reads the bits of the values as if they had the dtype of the indices")
+        unrepeatable(node, "Java reads the bits of the values as if they had the dtype of the indices")
     return node.sd.sparseToDense(*node.inputs)
 
 

@@ -12,7 +12,7 @@ from samediff.ops.loss.weighting import LossReduce, reduced
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
-direct("loss", "l2_loss=l2Loss ctc_loss=ctcLoss weighted_cross_entropy_with_logits=weightedCrossEntropyWithLogits")
+direct("loss", "l2_loss=l2Loss weighted_cross_entropy_with_logits=weightedCrossEntropyWithLogits")
 
 _WEIGHTED = {
     "absolute_difference_loss": "absoluteDifference",
@@ -33,6 +33,13 @@ def _common(node: Node) -> tuple[SDVariable, SDVariable, SDVariable, LossReduce]
 @maps(*_WEIGHTED)
 def _weighted(node: Node) -> Any:
     return call(node, f"loss.{_WEIGHTED[node.kind]}", *_common(node), *node["floats"][:1])
+
+
+@maps("ctc_loss")
+def _temporal(node: Node) -> Any:
+    if argument(node, "integers", 0, 0):
+        node.refuse("a blank other than class 0")
+    return call(node, "loss.ctcLoss", *node.inputs)
 
 
 @maps("log_poisson_loss")
@@ -78,7 +85,8 @@ def _pairwise(node: Node) -> Any:
     if len(node.shape) <= 2:
         return node.sd.loss.meanPairwiseSquaredError(labels, predictions, weights, mode)
     if mode is LossReduce.NONE:
-        unrepeatable("above rank 2, Java gives the unreduced loss a wrong shape")
+        unrepeatable(node, "above rank 2, Java gives the unreduced loss a wrong shape")
+        return node.sd.loss.meanPairwiseSquaredError(labels, predictions, weights, mode)
 
     def loss() -> SDVariable:
         gaps, axes = predictions - labels, range(1, len(node.shape))

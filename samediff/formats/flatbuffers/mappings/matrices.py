@@ -75,7 +75,8 @@ def _qr(node: Node) -> Any:
     if not isinstance(rows, int) or not isinstance(columns, int):
         node.refuse("a matrix of unknown size")
     if rows < columns or (full and rows > columns):
-        unrepeatable("Java pads the factors of a wide matrix, and completes those of a tall one in a way of its own")
+        unrepeatable(node, "Java pads the factors of a wide matrix, and completes those of a tall one its own way")
+        return call(node, "linalg.qr", x, full)
     q, r = sd.linalg.qr(x)
 
     def positive(matrix: SDVariable) -> SDVariable:

@@ -57,8 +57,9 @@ def _require_ordered(node: Node) -> None:
     axes, rank = integers_of(_axes(node)), len(node.shape)
     if _keeps(node) and rank > max(len(axes), 2) and min(axes, default=0) < 0 and node["dimensions"]:
         unrepeatable(
+            node,
             f"with keepDims and a negative axis, Java puts the results in the wrong cells (it is right with the "
-            f"axis {min(axes) + rank} for {min(axes)})"
+            f"axis {min(axes) + rank} for {min(axes)})",
         )
 
 
@@ -99,6 +100,13 @@ def _index(node: Node) -> Any:
 def _count(node: Node) -> SDVariable:
     _require_ordered(node)
     return node.sd.matchConditionCount(node.x, condition_of(node), _axes(node), keepDims=_keeps(node))
+
+
+@maps("hasnan", "hasinf", whole=True)
+def _has_any(node: Node) -> SDVariable:
+    _require_ordered(node)
+    found = call(node, "math.isNaN" if node.kind == "hasnan" else "math.isInfinite", node.x)
+    return node.sd.any(found, _axes(node), keepDims=_keeps(node))
 
 
 @maps("reduce_logsumexp")

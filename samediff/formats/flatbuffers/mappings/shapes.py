@@ -106,9 +106,10 @@ def _unstack(node: Node) -> Any:
 
 @maps("split")
 def _split(node: Node) -> Any:
-    if node.has(1):
-        node.refuse("an axis or a count as an input")
-    return call(node, "split", node.x, len(node.source.outputs), argument(node, "integers", 1, 0))
+    """Of two inputs, the scalar is the axis, unless the integers have one too."""
+    data = int(node.has(1) and not node.shape)
+    axis = argument(node, "integers", 1, fixed(node, 1 - data) if node.has(1) else 0)
+    return call(node, "split", node.input(data), len(node.source.outputs), integers_of(axis)[0])
 
 
 @maps("split_v")
@@ -191,11 +192,13 @@ def _triangle(node: Node) -> Any:
 
 @maps("onehot")
 def _one_hot(node: Node) -> SDVariable:
-    if node.has(1):
-        node.refuse("a depth as an input")
-    axis, depth = node["integers"][:2]
-    on, off = node["floats"][:2]
-    return node.sd.oneHot(node.x, depth, axis, on, off, result_type(node))
+    """A graph that Java imported has the depth and the two values as inputs."""
+    sd, axis, dtype = node.sd, argument(node, "integers", 0, -1), result_type(node)
+    depth = node["integers"][1] if len(node["integers"]) > 1 else fixed(node, 1)
+    if not node.has(2):
+        return sd.oneHot(node.x, depth, axis, argument(node, "floats", 0, 1), argument(node, "floats", 1, 0), dtype)
+    hot = sd.oneHot(node.x, depth, axis, True, False, DataType.BOOL)
+    return as_type(sd.where(hot, node.input(2), node.input(3) if node.has(3) else 0), dtype)
 
 
 @maps("sequence_mask")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
 from samediff.core.enums import VariableType
@@ -72,6 +72,10 @@ def fixed(node: Node, position: int) -> SDVariable:
     return variable
 
 
-def unrepeatable(fault: str) -> NoReturn:
-    """Refuse an op for which Java gives results that no formula describes."""
-    raise UnsupportedError(f"{fault}, so the model would not predict here what it did there")
+def unrepeatable(node: Node, fault: str) -> None:
+    """Refuse an op for which Java gives results that no formula describes, unless the user wants it repaired."""
+    if not node.get("repair"):
+        raise UnsupportedError(
+            f"{fault}, so the model would not predict here what it did there; "
+            "SameDiff.fromFlatFile with repair=True builds the op as it was meant"
+        )

@@ -33,6 +33,7 @@ _POOLS = {
     "avgpool2d": "avgPooling2d",
     "maxpool3dnew": "maxPooling3d",
     "avgpool3dnew": "avgPooling3d",
+    "max_pool_with_argmax": "maxPoolWithArgmax",
 }
 
 
@@ -111,6 +112,8 @@ def _convolution(node: Node) -> Any:
 @maps(*_POOLS)
 def _pool(node: Node) -> Any:
     """Java takes causal mode for same mode. In three dimensions, the integers already have H and W swapped."""
+    if with_positions := node.kind == "max_pool_with_argmax":
+        unrepeatable(node, "Java gives both results the shape of the input, and a running count for the positions")
     rank = 3 if "3d" in node.kind else 2
     window, (extra, last, *_) = _window(node, rank)
     window = dataclasses.replace(window, mode=_VALID if window.mode is _VALID else _SAME)
@@ -119,12 +122,8 @@ def _pool(node: Node) -> Any:
         config = _config(configs.Pooling2DConfig, window, divisor=divisor, isNHWC=bool(last))
     else:
         config = _config(configs.Pooling3DConfig, window, divisor=divisor, isNCDHW=not last)
-    return call(node, f"cnn.{_POOLS[node.kind]}", _skipped(node.x, 1 if last else 2, window), config)
-
-
-@maps("max_pool_with_argmax")
-def _pool_with_positions(node: Node) -> None:
-    unrepeatable("Java gives both results the shape of the input, and a running count for the positions")
+    x = node.x if with_positions else _skipped(node.x, 1 if last else 2, window)
+    return call(node, f"cnn.{_POOLS[node.kind]}", x, config)
 
 
 @maps("im2col")

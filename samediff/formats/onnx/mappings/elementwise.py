@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from samediff.formats.importing.common import add_twins, as_type, floored_remainder, power
+from samediff.formats.importing.common import add_twins, as_type, floored_remainder, power, rounded, truncated_remainder
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import TABLE, maps
 from samediff.formats.onnx.tensors import dtype_of
@@ -78,12 +78,10 @@ def _merged(node: Node) -> SDVariable:
 
 @maps("Mod")
 def _remainder(node: Node) -> Any:
-    return node.whole(lambda: p.REM(*same_shape(*node.inputs))) if node["fmod"] else floored_remainder(node)
+    return truncated_remainder(node) if node["fmod"] else floored_remainder(node)
 
 
-@maps("Round", whole=True)
-def _round(node: Node) -> SDVariable:
-    return p.RINT(node.x)
+TABLE.add("Round", rounded)
 
 
 @maps("IsInf")

@@ -7,10 +7,12 @@ from typing import Any, TypeAlias
 
 from samediff.core.dtypes import DataType
 from samediff.core.errors import FormatError, SameDiffError, UnknownNameError
-from samediff.formats.importing.frames import structured
+from samediff.formats.importing.frames import KINDS, structured
 from samediff.formats.importing.source import SourceGraph, SourceInput, SourceNode, Stored
 from samediff.formats.importing.walk import DEEPEST, MOST_NODES
 from samediff.formats.tensorflow import results
+from samediff.formats.tensorflow.assertions import CHECKED, Assertions
+from samediff.formats.tensorflow.mappings import TABLE
 from samediff.formats.tensorflow.tensors import array_of, repeated_bytes, shape_of, supported, type_of
 
 MOST_REPEATED = 2**31  # bytes that constants may take beyond what the file holds
@@ -31,8 +33,8 @@ _BODIES = {
 _VARIABLES = ("ReadVariableOp", "ResourceGather", "VarHandleOp", "Variable", "VariableV2")
 # Nothing reads these, and yet they are not what a model is for.
 _NO_OUTPUTS = ("Assert", "Const", "NoOp", "Placeholder", "PlaceholderWithDefault", "PrintV2", "TensorArrayCloseV3")
+_STAND_IN = "unused_control_flow_input"  # what freezing leaves in place of the variables that a loop took
 _RANKS = {"MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4, "ResizeBilinear": 4, "Conv3D": 5}
-_BOOLEAN = "Equal Greater GreaterEqual IsFinite IsInf IsNan Less LessEqual LogicalAnd LogicalNot LogicalOr NotEqual"
 
 _After: TypeAlias = dict[SourceNode, list[SourceNode]]
 
@@ -48,14 +50,17 @@ def _needed(nodes: Sequence[SourceNode], outputs: Iterable[str], after: _After) 
     return [node for node in nodes if node in found]
 
 
-def _declared_type(proto: Any) -> DataType | str | None:
-    """The element type of a node's result, as far as its attributes tell."""
-    if proto.op in _BOOLEAN.split():
-        return DataType.BOOL
-    names = ("dtype", "out_type", "output_type", "DstT", "T", "Tparams")
-    return next(
-        (type_of(proto.attr[name].type) for name in names if name in proto.attr and proto.attr[name].type), None
-    )
+def _checks(nodes: Sequence[SourceNode], outputs: Iterable[str], after: _After) -> list[SourceNode]:
+    """The nodes that carry out the assertions for which the outputs wait."""
+    if not any(node.kind in ("Assert", "If") for node in nodes):
+        return []
+    return Assertions(nodes, after, _needed(nodes, outputs, {}), _is_plain).checks()
+
+
+def _is_plain(node: SourceNode) -> bool:
+    """Whether a node is one op on numbers, with a mapping."""
+    on_numbers = not isinstance(results.declared_type(node.original), str)
+    return on_numbers and node.kind not in KINDS and node.kind not in _BODIES and TABLE.find(node) is not None
 
 
 class Reader:
@@ -83,6 +88,8 @@ class Reader:
         for name in given:
             makers[name].outputs = ["" if each == name else each for each in makers[name].outputs]
             after.pop(makers[name], None)
+        ends = outputs or [name for node in nodes if _is_output(node, used) for name in node.outputs]
+        nodes += _checks(nodes, ends, after)
         top = structured(
             SourceGraph((), {}, _needed(nodes, outputs, after) if outputs else nodes, outputs or ()), after
         )
@@ -93,7 +100,8 @@ class Reader:
         read = {*graph.captures, *fed}
         inputs = [self._input(name, makers[name], graph) for name in given if name in read]
         if not outputs:  # an input that turns out not to matter can still be fed
-            spare = (self._input(name, makers[name], graph) for name in given if name not in read)
+            unread = (name for name in given if name not in read and not name.startswith(_STAND_IN))
+            spare = (self._input(name, makers[name], graph) for name in unread)
             inputs += [each for each in spare if each.shape is not None]
         self._make_tensors()
         return SourceGraph([each.name for each in inputs], {}, graph.nodes, chosen, self._model), inputs
@@ -101,7 +109,7 @@ class Reader:
     def _input(self, name: str, node: SourceNode, graph: SourceGraph) -> SourceInput:
         proto, shape = node.original, None
         try:
-            dtype = supported(_declared_type(proto) or "that the file leaves open")
+            dtype = supported(results.declared_type(proto) or "that the file leaves open")
         except SameDiffError as error:
             raise error.within(f"the input {name!r}") from None
         if proto.op.startswith("Placeholder") and "shape" in proto.attr:
@@ -168,6 +176,7 @@ class Reader:
             nodes, after = self._nodes(definition.node_def, definition, returned)
             by_name = {node.name: node for node in nodes}
             outputs = [self._value(each, by_name, definition) for each in returned]
+            nodes += _checks(nodes, outputs, after)
             parameters = [each.name for each in definition.signature.input_arg]
             top = structured(SourceGraph(parameters, {}, _needed(nodes, outputs, after), outputs), after)
             graph = self._finished(SourceGraph(parameters, {}, _needed(top.nodes, outputs, {}), outputs, definition))
@@ -181,7 +190,7 @@ class Reader:
         """Give the nodes their attributes, and see that the calls and loops do not expand without bound."""
         size = 0
         for node in graph.nodes:
-            if node.original is None:  # recovered from a frame
+            if node.original is None:  # a check, or recovered from a frame
                 for body in node.subgraphs():
                     self._finished(body)
             else:
@@ -269,10 +278,10 @@ def _shape_by_use(name: str, dtype: DataType, graph: SourceGraph) -> Sequence[No
 
 def _is_input(node: SourceNode) -> bool:
     """A placeholder of another type stays a node, to be listed with all else that is not supported."""
-    return node.kind == "Placeholder" and isinstance(_declared_type(node.original), DataType)
+    return node.kind == "Placeholder" and isinstance(results.declared_type(node.original), DataType)
 
 
 def _is_output(node: SourceNode, used: set[str]) -> bool:
-    if node.kind in _NO_OUTPUTS or not used.isdisjoint(node.outputs):
+    if node.kind in (*_NO_OUTPUTS, CHECKED) or not used.isdisjoint(node.outputs):
         return False
-    return node.original is None or _declared_type(node.original) not in ("VARIANT", "RESOURCE")
+    return node.original is None or results.declared_type(node.original) not in ("VARIANT", "RESOURCE")

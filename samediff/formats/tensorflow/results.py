@@ -1,8 +1,11 @@
-"""How the results of TensorFlow's ops are counted and named. A file does not say: that is in TensorFlow itself."""
+"""How the results of TensorFlow's ops are counted, named and typed. That is in TensorFlow, and not in a file."""
 
 from __future__ import annotations
 
 from typing import Any
+
+from samediff.core.dtypes import DataType
+from samediff.formats.tensorflow.tensors import type_of
 
 # The ops whose results have names of their own. Any other has one result, or one list of them.
 _NAMED = {
@@ -31,6 +34,17 @@ _COUNTED = {
     "_SwitchN": "num_outs",
 }
 _COUNTERS = {kind: attribute for kinds, attribute in _COUNTED.items() for kind in kinds.split()}
+_BOOLEAN = "Equal Greater GreaterEqual IsFinite IsInf IsNan Less LessEqual LogicalAnd LogicalNot LogicalOr NotEqual"
+
+
+def declared_type(proto: Any) -> DataType | str | None:
+    """The element type of a node's result, as far as its attributes tell."""
+    if proto.op in _BOOLEAN.split():
+        return DataType.BOOL
+    names = ("dtype", "out_type", "output_type", "DstT", "T", "Tparams")
+    return next(
+        (type_of(proto.attr[name].type) for name in names if name in proto.attr and proto.attr[name].type), None
+    )
 
 
 def count_of(proto: Any) -> int:

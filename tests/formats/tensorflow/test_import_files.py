@@ -11,6 +11,7 @@ from google.protobuf import text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from samediff import DifferentialFunction, SameDiff, SameDiffError
+from tests.formats.helpers import round_trip
 from tests.formats.tensorflow.recordings import FILE, assert_close, load
 
 RECORDINGS, TEXT = load(), FILE.with_name("dense.pbtxt")
@@ -139,6 +140,37 @@ def test_the_batch_norm_of_the_first_inception_graphs():
         X, *graph, node("y", "BatchNormWithGlobalNormalization", "x", *values, **settings), shapes={"x": [1, 2]}
     )
     np.testing.assert_allclose(sd.outputSingle({"x": [[5, 1]]}, "y"), [[12, 10]])
+
+
+def test_what_freezing_leaves_of_a_loops_variables_is_no_input():
+    stand_in = node("unused_control_flow_input_1", "Placeholder", dtype=FLOAT, shape=f"shape {{ {dims([1])} }}")
+    assert imported(X, stand_in, node("y", "Neg", "x")).inputs() == ["x"]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_check_numerics_raises(backend):
+    graph = X + node("y", "CheckNumerics", "x", message='s: "bad {x}"')
+    sd = SameDiff.importFrozenTF(graph.encode(), backend=backend)
+    assert sd.outputSingle({"x": [2]}, "y") == [2]
+    for value in (np.nan, -np.inf):
+        with pytest.raises(ValueError, match=r"NaN or infinity: bad \{x\}"):
+            sd.outputSingle({"x": [1, value]}, "y")
+
+
+@pytest.mark.parametrize("name", [name for name in RECORDINGS if name.startswith("asserted")])
+def test_an_assertion_raises(name):
+    recording = RECORDINGS[name]
+    sd = round_trip(SameDiff.importFrozenTF(recording.graph, backend="numpy"))
+    assert set(sd.outputs()) == set(recording.outputs)
+    with pytest.raises(ValueError, match=r"the assertion '.*Assert.*' fails"):
+        sd.output({name: value + 200 for name, value in recording.feed.items()}, *sd.outputs())
+
+
+def test_an_assertion_that_cannot_be_imported_is_left_out_with_a_warning():
+    check = node("fine", "Unheard", "x"), node("check", "Assert", "fine")
+    with pytest.warns(UserWarning, match="are left out: check$"):
+        sd = imported(X, *check, node("y", "Neg", "x", "^check"))
+    assert sd.outputSingle({"x": [2]}, "y") == [-2]
 
 
 def test_draws_have_their_distributions():

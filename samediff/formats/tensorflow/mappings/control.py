@@ -1,18 +1,22 @@
-"""Calls, loops and branches, and the lists of tensors that loops read and fill."""
+"""Calls, checks, loops and branches, and the lists of tensors that loops read and fill."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from samediff.core.dtypes import DataType
-from samediff.core.errors import FormatError
+from samediff.core.errors import ArgumentError, FormatError
 from samediff.core.sizes import Shape, product
+from samediff.core.variable import Variable
 from samediff.formats.importing.control import scalar
 from samediff.formats.importing.functional import choose, repeat
 from samediff.formats.importing.node import Node
 from samediff.formats.importing.tensor_lists import TensorList
+from samediff.formats.tensorflow.assertions import CHECKED
 from samediff.formats.tensorflow.mappings.table import TABLE, dtype, item, maps
 from samediff.ops.integers import one_size
+from samediff.ops.primitives.indexed import checked
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -25,6 +29,27 @@ TABLE.add("Case", choose)
 @maps("PartitionedCall", "StatefulPartitionedCall")
 def _call(node: Node) -> tuple[Any, ...]:
     return tuple(node.inline(node["f"], node.values))
+
+
+def _checked(node: Node, holds: Callable[[], SDVariable], complaint: str) -> Any:
+    text = complaint.replace("{", "{{").replace("}", "}}")
+    return node.whole(lambda: checked(node.x, holds(), text, ArgumentError))
+
+
+@maps("CheckNumerics", "CheckNumericsV2")
+def _finite(node: Node) -> Any:
+    return _checked(node, lambda: node.sd.math.isFinite(node.x), f"it holds NaN or infinity: {node.get('message', '')}")
+
+
+@maps(CHECKED)
+def _asserted(node: Node) -> Any:
+    """Lists, weights, sizes and counters pass unchecked, since later nodes must see them for what they are."""
+    x = node.values[0]
+    if not isinstance(x, Variable) or x.isConstant() or not (x.getShape() or x.dataType().is_float):
+        return x
+    if not (x.getShape() and x.dataType().is_float) and node.known(node.x) is not None:
+        return x
+    return _checked(node, lambda: node.input(1), f"the assertion {node['assertion']!r} fails")
 
 
 def _list(node: Node, position: int) -> TensorList:

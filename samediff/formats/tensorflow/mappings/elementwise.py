@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from samediff.formats.importing.common import add_twins, as_type, floored_remainder, power
+from samediff.formats.importing.common import add_twins, as_type, floored_remainder, power, rounded, truncated_remainder
 from samediff.formats.importing.node import Node
 from samediff.formats.tensorflow.mappings.table import TABLE, dtype, maps
 from samediff.ops.operands import same_shape
@@ -52,6 +52,8 @@ add_twins(
 )
 TABLE.add("FloorMod", floored_remainder)
 TABLE.add("Pow", power)
+maps("Mod", "TruncateMod")(truncated_remainder)
+maps("Rint", "Round")(rounded)
 
 
 @maps("Cast")
@@ -64,16 +66,6 @@ def _cast(node: Node) -> SDVariable:
 @maps("AddN", "AccumulateNV2")
 def _total(node: Node) -> SDVariable:
     return functools.reduce(node.sd.math.add, node.inputs)
-
-
-@maps("Round", "Rint", whole=True)
-def _round(node: Node) -> SDVariable:
-    return p.RINT(node.x) if node.x.dataType().is_float else node.sd.identity(node.x)
-
-
-@maps("Mod", "TruncateMod", whole=True)
-def _remainder(node: Node) -> SDVariable:
-    return p.REM(*same_shape(*node.inputs))
 
 
 @maps("TruncateDiv", whole=True)

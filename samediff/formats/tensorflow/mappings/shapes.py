@@ -24,8 +24,7 @@ def _constant(node: Node) -> SDVariable:
     return node.importer.variable_for(node["value"]) if hasattr(node["value"], "array") else node.refuse("its value")
 
 
-@maps("CheckNumerics", "CheckNumericsV2", "EnsureShape", "Identity", "PlaceholderWithDefault", "PreventGradient")
-@maps("Print", "Snapshot")
+@maps("EnsureShape", "Identity", "PlaceholderWithDefault", "PreventGradient", "Print", "Snapshot")
 def _identity(node: Node) -> Any:
     return node.values[0]
 

@@ -87,6 +87,22 @@ def asserted(x):
         return x * 2
 
 
+@case(positive(2, 3))
+def asserted_in_a_branch(x):
+    return tf.cond(x[0, 0] > 0, lambda: asserted(x), lambda: x)
+
+
+@case(normal(2, 3))
+def asserted_around_a_loop(x):
+    with tf.control_dependencies([tf.debugging.assert_less(x, 99.0)]):
+        return tf.map_fn(tf.nn.softmax, x)
+
+
+@case(normal(2, 3))
+def asserted_in_a_loop(x):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, asserted(y)), (0, x))[1]
+
+
 @case(normal(5, 3))
 def scans(x):
     sums = tf.scan(lambda total, row: tf.tanh(total + row), x, reverse=True)

@@ -198,6 +198,11 @@ def dependencies(statements: Sequence[S], footprint: Callable[[S, Access], F]) -
     written = {access.buffer for statement in statements for access in statement.writes}
     for number, statement in enumerate(statements):
         earlier = []
+        if isinstance(statement, Step) and statement.precedes:
+            # One step waits for the others, so that each update need not wait for each of them.
+            whole = Access(statement.precedes[0], 0)
+            own, steps = footprint(statement, whole), enumerate(statements[:number])
+            earlier = [(other, own, footprint(step, whole)) for other, step in steps if isinstance(step, Step)]
         for writing, accesses in enumerate((statement.reads, statement.writes)):
             for access in accesses:
                 if access.buffer not in written:

@@ -64,10 +64,8 @@ def lower(program: Program, state: int) -> Lowered:
     inputs = [_argument(node) for node in program.inputs]
     outputs = [_argument(node) for node in program.outputs[state:]]
     statements = _Lowering(Scope(program, frozenset()), inputs, inputs[:state] + outputs, state, whole=True).statements
-    updated = inputs[:state]
-    for step in statements:
-        if isinstance(step, Step):
-            step.precedes = updated
+    if last := next((each for each in reversed(statements) if isinstance(each, Step)), None):
+        last.precedes = inputs[:state]
     return Lowered(inputs, statements, outputs)
 
 

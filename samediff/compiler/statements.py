@@ -139,7 +139,8 @@ class Step:
 
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
-    precedes: Sequence[Buffer] = field(default=(), kw_only=True)  # buffers that no later store may change before it
+    # Buffers that no later store may change before this step and all earlier steps are done.
+    precedes: Sequence[Buffer] = field(default=(), kw_only=True)
 
     @property
     def reads(self) -> list[Access]:

@@ -123,6 +123,7 @@ def _operand_text(size: Dim) -> str:
 Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
 _SIZE_TYPES = (int, Size, np.integer)
+_MOST_MERGED = 1 << 31  # keeps the numbers in a size far from overflowing in generated code
 
 
 def symbol(name: str, serial: int = 0) -> Size:
@@ -247,7 +248,18 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
         return quotient + rest // divisor
     common = math.gcd(*(factor for _, factor in terms_of(rest) + terms_of(divisor)))
     reduced = tuple(tuple((m, factor // common) for m, factor in terms_of(part)) for part in (rest, divisor))
-    return quotient + Atom("div", operands=reduced).size()
+    return quotient + _irreducible(*map(_dim, reduced))
+
+
+def _irreducible(dividend: Dim, divisor: Dim) -> Dim:
+    """A quotient as an atom. That of a quotient becomes one, or each strided layer would nest its sizes deeper."""
+    shift = constant_term(dividend)
+    inner = as_atom(dividend - shift)
+    if inner and inner.kind == "div" and isinstance(divisor, int):
+        above, below = inner.arguments()
+        if isinstance(below, int) and below * max(divisor, abs(shift)) < _MOST_MERGED:
+            return _floor_divide(above + shift * below, below * divisor)
+    return Atom("div", operands=(terms_of(dividend), terms_of(divisor))).size()
 
 
 def ceil_divide(dividend: Dim, divisor: Dim) -> Dim:
@@ -292,8 +304,8 @@ def _proved(size: Dim, effort: int) -> bool:
         return True
     # Replace one atom by its least favourable bound. Operations go before the axes inside them.
     for atom in sorted(set(atoms(size)), key=lambda atom: (atom.kind == "axis", atom)):
-        parts = linear_in(size, atom)
-        if atom.kind == "symbol" or parts is None or not effort:
+        parts = linear_in(size, atom) if effort and atom.kind != "symbol" else None
+        if parts is None:
             continue
         slope, rest = parts
         rising = _proved(slope, effort - 1)

@@ -62,6 +62,18 @@ def test_equal_sizes_compare_equal():
     assert len({a + b, b + a, a, b}) == 3
 
 
+def test_a_size_that_is_halved_again_and_again_stays_one_quotient():
+    def strided(size):
+        for kernel, stride in [(3, 2), (2, 2), (7, 3), (1, 2)] * 2:
+            size = (size + 2 - kernel) // stride + 1
+        return size
+
+    size = strided(sizes.symbol("n"))
+    assert str(size).count("//") == 1
+    for n in range(2000):
+        assert sizes.substitute(size, {sizes.as_atom(sizes.symbol("n")): n}) == strided(n)
+
+
 def test_a_named_size_is_one_size_and_unknown_ones_differ(sd):
     x, y = sd.placeHolder("x", DataType.FLOAT, "batch", -1, None), sd.placeHolder("y", DataType.FLOAT, "batch")
     assert all(isinstance(size, Size) for size in x.getShape())

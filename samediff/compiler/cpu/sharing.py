@@ -17,7 +17,7 @@ from samediff.compiler.cpu.work import SHARE_WORK, STREAMED_BYTES, few_rows, is_
 from samediff.compiler.expressions import Access, Buffer, load
 from samediff.compiler.rows import regrouped
 from samediff.compiler.statements import Statement, Store, box, estimate, extent
-from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute
+from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute, unknowns
 
 _USUAL_BATCH = 128
 S = TypeVar("S", bound=Store)
@@ -52,14 +52,31 @@ def with_shared_axes(statements: Sequence[Statement], target: Target, fixed: Con
         extent(x.axes[0]) for x in stores if x not in with_large and is_wide(x) and few_rows([x], target, False) != 0
     }
     along_batch = {x for x in products if _sums_over_batch(x, target) and extent(x.reduced[0]) not in few}
-    useful = work_of(stores, target) // (2 * SHARE_WORK) if products else 0
+    useful = _useful_shares(stores, target) if products else {}
     for each in statements:
         if not isinstance(each, Store) or not each.product or (each not in along_batch and each not in with_large):
             yield each
         elif slope(each.product.right, each.axes[1]) == 1:
-            yield from _by_depth(each, maximum(minimum(useful, extent(each.reduced[0]), target.threads), 1))
+            most = useful[unknowns(each.count())]
+            yield from _by_depth(each, maximum(minimum(most, extent(each.reduced[0]), target.threads), 1))
         else:
             yield _reordered(each, ByColumns, (each.axes[1], each.axes[0], *each.reduced))
+
+
+def _useful_shares(stores: Sequence[Store], target: Target) -> dict[frozenset[Atom], Dim]:
+    """By the unknown sizes of a product, how many shares the work that has no further unknowns would repay.
+
+    A further one may not have been measured yet when the product runs.
+    """
+    groups: dict[frozenset[Atom], list[Store]] = {}
+    for store in stores:
+        groups.setdefault(unknowns(store.count()), []).append(store)
+    return {
+        sizes: work_of([x for some, group in groups.items() if some <= sizes for x in group], target)
+        // (2 * SHARE_WORK)
+        for sizes, own in groups.items()
+        if any(store.product for store in own)
+    }
 
 
 def _sizes(store: Store) -> list[int]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.dtypes import DataType
 from samediff.core.errors import FormatError
 from samediff.core.shapes import LongShapeDescriptor
-from samediff.core.sizes import Dim, maximum, minimum
+from samediff.core.sizes import Dim, Shape, maximum, minimum, unknowns
 from samediff.core.variable import Variable
 from samediff.formats.importing.control import branch, scalar
 from samediff.formats.importing.known import less_offset
@@ -97,11 +97,26 @@ class _While:
         self.counters: dict[int, Dim] = {}  # the carries that go up by one, with their first values
         self.filled: dict[int, TensorList] = {}  # the lists that get one more element a step, with that write
         self.length: Dim | None = None
-        self.grows = False
-        with node.graph.scratch():
-            streams, like = node.graph.streams, [self._stand_in(self.first[number]) for number in self.changing]
-            node.graph.trace(self._survey, like, private=False)
-            self.draws = node.graph.streams > streams
+        self.shapes: dict[int, Shape | None] = {}  # of the elements of each list
+        self.grows = self.draws = False
+        if noted := node.scope.notes.get(node.source):
+            self.counters, self.filled, self.length, self.shapes, self.grows, self.draws = noted
+        else:
+            self._look()
+        for number, shape in self.shapes.items():
+            self.first[number] = self.first[number].expecting(shape)
+
+    def _look(self) -> None:
+        """Survey the loop. Note the findings, unless they hold a size from data, which the next trace makes anew."""
+        node, graph = self.node, self.node.graph
+        with graph.scratch():
+            streams, like = graph.streams, [self._stand_in(self.first[number]) for number in self.changing]
+            graph.trace(self._survey, like, private=False)
+            self.draws = graph.streams > streams
+        sizes = [*self.counters.values(), *(size for shape in self.shapes.values() for size in shape or ())]
+        sizes += [] if self.length is None else [self.length]
+        if all(atom.serial <= node.importer.input_serial for size in sizes for atom in unknowns(size)):
+            node.scope.notes[node.source] = self.counters, self.filled, self.length, self.shapes, self.grows, self.draws
 
     def _stand_in(self, value: Any) -> LongShapeDescriptor:
         is_list = isinstance(value, TensorList)
@@ -110,15 +125,18 @@ class _While:
     def _with(self, values: dict[int, Any]) -> list[Any]:
         return [values.get(number, each) for number, each in enumerate(self.first)]
 
+    def _run(self, graph: SourceGraph, values: list[Any]) -> list[Any]:
+        return self.node.step(graph, values, self.node.get("prefix"))
+
     def _test(self, values: list[Any]) -> SDVariable:
-        return _truth(_tensor(_call(self.node, self.cond, values)[0]))
+        return _truth(_tensor(self._run(self.cond, values)[0]))
 
     def _survey(self, *parameters: SDVariable) -> Variables:
         """Trace the bodies once, to find the counters, the shapes of the lists and how those are used."""
         known, old = self.node.importer.known, self._with({})
         for number, parameter in zip(self.changing, parameters, strict=True):
             old[number] = old[number].stand_in(parameter) if isinstance(old[number], TensorList) else parameter
-        test, new = self._test(old), _call(self.node, self.body, old)
+        test, new = self._test(old), self._run(self.body, old)
         for number in self.changing:
             if isinstance(old[number], TensorList) != isinstance(new[number], TensorList):
                 raise FormatError(f"its carry {number} is a list only before or only after a step")
@@ -132,7 +150,7 @@ class _While:
             before, after = old[number], new[number]
             if not isinstance(after, TensorList):
                 continue
-            self.first[number] = self.first[number].expecting(after.shape)
+            self.shapes[number] = after.shape
             if not before.looked_at and origins[before] == 1 and after.previous is before:
                 at = after.index
                 counter, offset = less_offset(known, at) if isinstance(at, Variable) else (None, 0)
@@ -170,7 +188,7 @@ class _While:
 
     def _step(self, carried: list[int], tensors: Variables, given: dict[int, Any]) -> tuple[Variables, Variables]:
         """One step: the new values of the `carried`, and the new element of each filled list."""
-        new = _call(self.node, self.body, self._with(self._values(carried, tensors) | given))
+        new = self._run(self.body, self._with(self._values(carried, tensors) | given))
         return [_tensor(new[number]) for number in carried], [new[each].item for each in self.filled if each in given]
 
     def _values(self, carried: list[int], tensors: Variables) -> dict[int, Any]:

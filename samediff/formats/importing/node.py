@@ -40,6 +40,7 @@ class Node:
         self.importer, self.scope, self.source, self.values = importer, scope, source, list(values)
         self.sd, self.graph = importer.sd, importer.sd.graph
         self.kind, self.version = source.kind, source.version
+        self._inlined = 0
 
     def __getitem__(self, attribute: str) -> Any:
         if attribute not in self.source.attributes:
@@ -148,7 +149,16 @@ class Node:
 
     def inline(self, graph: SourceGraph, arguments: Sequence[Value], prefix: str | None = None) -> list[Value]:
         """Add a body or a function, and return its outputs. Its names get `prefix`; by default, the node's name."""
-        return self.importer.run(graph, arguments, self.scope.inner(self.source, prefix))
+        self._inlined += 1
+        return self.importer.run(graph, arguments, self.scope.inner(self.source, prefix, self._inlined))
+
+    def step(self, graph: SourceGraph, arguments: Sequence[Value], prefix: str | None = None) -> list[Value]:
+        """`inline`, for a loop's body on carries whose values are unknown.
+
+        A loop traces its body to survey it and again to build it. The loops inside keep their own surveys in
+        `scope.notes` from one time to the next, or each level of nesting would double the work.
+        """
+        return self.importer.run(graph, arguments, self.scope.inner(self.source, prefix, graph))
 
     def whole(self, build: Callable[[], Any]) -> Any:
         """Add all that `build` adds as one op, with its constants hidden. It returns what a mapping does."""

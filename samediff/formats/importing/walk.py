@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samediff.core.dtypes import Array, as_array
@@ -42,14 +42,15 @@ class Scope(NamedTuple):
     """The values that a graph can see, and what its names are prefixed with."""
 
     values: ChainMap[str, Value]
+    notes: dict[Hashable, Any]  # what was found out here, for when a loop around it traces its body again
     prefix: str = ""
 
-    def inner(self, node: SourceNode, prefix: str | None) -> Scope:
-        """The scope of a body or a function of `node`."""
+    def inner(self, node: SourceNode, prefix: str | None, visit: Hashable = None) -> Scope:
+        """The scope of a body or a function of `node`. Equal visits share their notes."""
         if len(self.values.maps) > DEEPEST:
             raise FormatError(f"bodies and functions are nested more than {DEEPEST} deep")
         own = f"{node.name or next(filter(None, node.outputs), node.kind)}/" if prefix is None else prefix
-        return Scope(self.values.new_child(), self.prefix + own)
+        return Scope(self.values.new_child(), self.notes.setdefault((node, visit), {}), self.prefix + own)
 
 
 class Importer:
@@ -63,6 +64,7 @@ class Importer:
         self._naming = Naming(sd.graph, [*model.parameters, *model.stored, *outputs])
         self._stored: dict[Stored, SDVariable] = {}
         self._count = 0
+        self.input_serial = 0  # unknown sizes with a later one come from data
 
     def build(
         self,
@@ -79,7 +81,8 @@ class Importer:
             default.array = _fitted(bound[name], SourceInput(name, descriptor_of(default.array).dataType, None))
         inputs = [each._replace(shape=shaped.get(each.name, each.shape)) for each in inputs]
         arguments = [self._input(each, bound) for each in inputs]
-        scope = Scope(ChainMap())
+        self.input_serial = self.sd.graph.serial
+        scope = Scope(ChainMap(), {})
         results = self.run(self.model, arguments, scope)
         outputs = []
         for name, result in zip(self.model.outputs, results, strict=True):

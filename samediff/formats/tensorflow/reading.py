@@ -198,8 +198,7 @@ class Reader:
                     self._describe(node)
                 except SameDiffError as error:
                     raise error if self._depth else error.within(node.describe()) from None
-            inner = sum(self._sizes[each] for each in (*node.subgraphs(), *filter(None, [node.function])))
-            size += 1 + inner * (2 if node.kind == "While" else 1)  # a loop's body is traced twice
+            size += 1 + sum(self._sizes[each] for each in (*node.subgraphs(), *filter(None, [node.function])))
         if size > MOST_NODES:
             raise FormatError(f"its functions and loops expand to more than {MOST_NODES} nodes")
         self._sizes[graph] = size

@@ -73,7 +73,7 @@ class _Loop:
         node, old, count = self.node, iter(carries), len(self.first)
         arguments: list[Value] = [[] if i in self.appended else next(old) for i in range(count)]
         held = self.sd.fill(self.going.getShape(), DataType.BOOL, True)
-        results: list[Any] = node.inline(self.body, [number, held, *arguments], "")
+        results: list[Any] = node.step(self.body, [number, held, *arguments], "")
         going, *new = _tensors(
             node, [each for i, each in enumerate(results[: count + 1]) if i - 1 not in self.appended]
         )
@@ -114,7 +114,8 @@ class _Loop:
 
     def structured(self) -> tuple[Value, ...]:
         """The results, from one op."""
-        counted, draws = self._survey()
+        notes, source = self.node.scope.notes, self.node.source
+        counted, draws = notes[source] = notes.get(source) or self._survey()
         stacks = len(self.body.outputs) > 1 + len(self.carries)
 
         def build() -> Variables:

@@ -1,0 +1,78 @@
+"""The graphs of the scaling benchmark are what they claim, and work that once grew too fast is counted."""
+
+import io
+
+import numpy as np
+import pytest
+
+from benchmarks.scaling import graphs
+from benchmarks.scaling.operations import NAMES, Operations
+from benchmarks.scaling.writers import Java, Native, TensorFlow
+from samediff import Adam, DataType, OutOfRangeError, SameDiff, TrainingConfig
+from samediff.compiler import fusion
+from samediff.formats.importing.walk import Importer
+
+X = {"x": np.linspace(-1, 1, 16, dtype=np.float32).reshape(2, 8)}
+
+
+def test_every_operation_runs(tmp_path):
+    for name in NAMES:
+        getattr(Operations(graphs.weights, 2, tmp_path), name)()()
+    assert len(SameDiff.importOnnx(tmp_path / "a.onnx").weights()) == 2
+
+
+def _through_onnx(out, result):
+    stream = io.BytesIO()
+    out.sd.exportOnnx(stream, result)
+    return SameDiff.importOnnx(io.BytesIO(stream.getvalue()), backend="numpy")
+
+
+@pytest.mark.parametrize(
+    ("writer", "read"),
+    [
+        (Native, _through_onnx),
+        (Java, lambda out, _: SameDiff.fromFlatBuffers(out.data(), backend="numpy")),
+        (TensorFlow, lambda out, _: SameDiff.importFrozenTF(out.data(), backend="numpy")),
+    ],
+    ids=["onnx", "flatbuffers", "tensorflow"],
+)
+def test_a_level_of_nested_loops_does_not_double_the_import(writer, read, monkeypatch):
+    depth, bodies, run, weight = 12, [], Importer.run, 1.5 * np.roll(np.eye(8, dtype=np.float32), 1, 0)
+    monkeypatch.setattr(Importer, "run", lambda *arguments: bodies.append(0) or run(*arguments))
+    monkeypatch.setattr(graphs, "matrix", lambda *_: weight)
+    out, expected = writer(), X["x"]
+    (result,) = graphs.nesting(out, depth)
+    sd = read(out, result)
+    for _ in range(depth + 1):
+        expected = np.tanh(expected @ weight)
+    np.testing.assert_allclose(sd.outputSingle(X, getattr(result, "label", result)), expected, 1e-5)
+    assert len(bodies) < 2 * depth**2
+
+
+def test_the_order_of_a_training_step_takes_work_in_proportion_to_its_weights(monkeypatch):
+    edges, dependencies = {}, fusion.dependencies
+
+    def counted(*arguments):
+        for earlier in dependencies(*arguments):
+            edges[count] = edges.get(count, 0) + len(earlier)
+            yield earlier
+
+    monkeypatch.setattr(fusion, "dependencies", counted)
+    for count in (10, 40):
+        out = Native()
+        graphs.weights(out, count)[0].sum().markAsLoss()
+        out.sd.setTrainingConfig(TrainingConfig(Adam(0.1)))
+        out.sd.fitBatch(X)
+    assert edges[40] < 4.5 * edges[10]
+
+
+def test_an_update_waits_for_a_deep_check_that_comes_before_a_shallow_one(sd):
+    weight, index = sd.var("w", np.zeros(4)), sd.placeHolder("index", DataType.LONG, 3)
+    deep = sd.gather(np.arange(4.0), sd.cumsum(sd.cumsum(index, 0), 0), 0)
+    shallow = sd.gather(np.arange(4.0), index, 0)
+    step = sd.function([index], [deep, shallow], updates={weight: weight + 1})
+    with pytest.raises(OutOfRangeError):
+        step(np.array([1, 1, 1]))
+    assert not weight.getArr().any()
+    step(np.array([1, 0, 0]))
+    assert weight.getArr().tolist() == [1] * 4

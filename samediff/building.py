@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from samediff.core import editing
 from samediff.core.dtypes import Array, DataType, DataTypeLike, as_array, promote_number
 from samediff.core.enums import VariableType
 from samediff.core.errors import ArgumentError, ShapeError, UnknownNameError
+from samediff.core.forks import cached_property
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import descriptor_of
 from samediff.core.memory import stored_copy

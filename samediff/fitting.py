@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from samediff.building import Building
 from samediff.core.dtypes import Array, as_array
 from samediff.core.enums import VariableType
 from samediff.core.errors import ArgumentError, FormatError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.forks import cached_property
 from samediff.core.names import checked_name
 from samediff.core.variable import flattened
 from samediff.runtime.feeds import Slot, read_sizes

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 import os
-from functools import cached_property
 from typing import Any, Self
 
 from samediff.autodiff.derivatives import Derivatives
+from samediff.core.forks import cached_property
 from samediff.core.graph import Graph
 from samediff.editing import Editing
 from samediff.evaluating import Evaluating

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from samediff.core.dtypes import Array, DataType, as_array
 from samediff.core.errors import DataTypeError, SameDiffError, ShapeError
+from samediff.core.forks import cached_property
 from samediff.core.function import DifferentialFunction
 from samediff.core.shapes import LongShapeDescriptor, Requirement, shape_text
 from samediff.core.sizes import Atom, Shape
@@ -167,7 +167,8 @@ def blamed(error: BaseException, origin: Origin) -> BaseException:
 
 def bind_measured(sizes: dict[Atom, int], node: Node, atom: Atom, value: int, program: Program) -> None:
     """Enter a size that was found in mid-run, and check all that waited for it."""
-    if value < 0:
-        raise blamed(ShapeError(f"the size {value}, which comes from data, is negative"), node.origin)
+    if not 0 <= value < 2**62:
+        fault = "negative" if value < 0 else "too large: the limit is 2**62"
+        raise blamed(ShapeError(f"the size {value}, which comes from data, is {fault}"), node.origin)
     sizes[atom] = value
     program.check(sizes, atom)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 from samediff.compiler.expressions import Access, Buffer, Expr, Rewriter, load, sizes_in, walk
 from samediff.compiler.program import Node, Program
+from samediff.core.forks import cached_property
 from samediff.core.shapes import Requirement
 from samediff.core.sizes import Atom, Dim, Shape, product, substitute, terms_of, unknowns
 

@@ -2,13 +2,14 @@
 
 import importlib
 from enum import Enum
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from samediff.core.errors import DataTypeError
+from samediff.core.forks import cached_property
 
 Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = bool | int | float

@@ -49,6 +49,10 @@ class OutOfRangeError(SameDiffError, IndexError, ValueError):
     """An index or an axis outside its range."""
 
 
+class OutOfMemoryError(SameDiffError, MemoryError):
+    """A result or a temporary is too large for the memory. The call changed nothing."""
+
+
 class NotDefinedError(SameDiffError, NotImplementedError):
     """An op lacks a method that was needed."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import os
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from samediff.core import forks
 from samediff.core.body import Body, Region, ops_behind
 from samediff.core.dtypes import Array, DataType
 from samediff.core.enums import VariableType
 from samediff.core.errors import ArgumentError, DataTypeError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.function import DifferentialFunction, graph_of
 from samediff.core.names import Names, checked_name
 from samediff.core.randomness import Randomness
 from samediff.core.shapes import LongShapeDescriptor, Requirement
@@ -22,7 +22,6 @@ from samediff.core.source import Source, caller
 from samediff.core.variable import Cell, flattened
 
 if TYPE_CHECKING:
-    from samediff.core.function import DifferentialFunction
     from samediff.samediff import SameDiff
     from samediff.variable import SDVariable
 
@@ -66,7 +65,7 @@ class Graph:
         self.last_edit: Source | None = None
         self.stepping = 0  # while any listeners want each op, plans run op by op
         self.eager: Callable[[SDVariable], Array | None] | None = None  # in eager mode, gives the values
-        _GRAPHS.add(self)
+        forks.watch(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # With each op after those that it reads, pickle and deepcopy never recurse along the graph.
@@ -78,6 +77,16 @@ class Graph:
         del state["order"]
         self.__dict__.update(state)
         self._start_caches()
+        # One that stores this graph in turn is not whole yet, and does this later.
+        for graph in filter(None, map(graph_of, self.functions.values())):
+            self.share_lock(graph)
+
+    def share_lock(self, other: Graph) -> None:
+        """Give `other` this graph's lock, since the two may share cells. So too all that have a lock with `other`."""
+        with self.lock, (old := other.lock):
+            for graph in forks.live_graphs() if old is not self.lock else ():
+                if graph.lock is old:
+                    graph.lock = self.lock
 
     def edited(self) -> None:
         """Note a change that outdates plans."""
@@ -296,22 +305,6 @@ class Graph:
         """Note that the bodies being traced hold something of their own, such as a random stream."""
         for region in self.open_regions():
             region.reusable = False
-
-
-_GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()
-
-
-def _free_locks() -> None:
-    """In a forked child, replace the locks held by threads that did not come along."""
-    for graph in _GRAPHS:
-        if graph.lock.acquire(blocking=False):
-            graph.lock.release()
-        else:
-            graph.lock, graph.region, graph.differentiating = threading.RLock(), None, None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_locks)
 
 
 def descriptor_of(array: Array) -> LongShapeDescriptor:

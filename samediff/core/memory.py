@@ -20,7 +20,11 @@ _recent: dict[int, list[list[Any]]] = {}  # by size, least recent first: [block,
 
 def _block(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, int]:
     """Bytes for an array, and the first of them that starts a cache line."""
-    block = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    count = math.prod(shape) * dtype.itemsize
+    try:
+        block = np.empty(count + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):  # the latter if no address could count the bytes
+        raise MemoryError(f"Unable to allocate {count:,} bytes for {dtype} of shape {shape}") from None
     return block, -block.ctypes.data % ALIGNMENT
 
 
@@ -47,9 +51,17 @@ def recycled_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     block, offset = _block(shape, dtype) if position is None else blocks[position]
     array = np.ndarray(shape, dtype, block, offset)
     _recent[size] = blocks if position is not None else [*blocks[1 - _ALIKE :], [block, offset]]
-    while position is None and sum(each * len(held) for each, held in list(_recent.items())) > _RECYCLED_BYTES:
-        _recent.pop(next(iter(_recent), 0), None)
+    if position is None:
+        _forget_oldest()
     return array
+
+
+def _forget_oldest() -> None:
+    total = 0
+    for size, blocks in reversed(_recent.copy().items()):  # a copy, since other threads change it
+        total += size * len(blocks)
+        if total > _RECYCLED_BYTES:
+            _recent.pop(size, None)
 
 
 def stored_copy(array: Array) -> Array:

@@ -1,15 +1,13 @@
 """How many threads a computation may use, and threads for NumPy kernels and LLVM."""
 
-import contextlib
 import functools
-import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from pathlib import Path
 from typing import TypeVar
 
 from samediff.core.errors import ArgumentError
+from samediff.core.quota import quota_cores
 
 MOST = 1024
 T = TypeVar("T")
@@ -23,10 +21,7 @@ def thread_count() -> int:
             raise ArgumentError(f"SAMEDIFF_NUM_THREADS must be a number from 1 to {MOST}, not {setting!r}")
         return int(setting)
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        count = min(count, math.ceil(int(quota) / int(period)))
-    return min(count, MOST)
+    return min(count, quota_cores() or MOST, MOST)
 
 
 def all_in_parallel(task: Callable[[T], bool], parts: Sequence[T]) -> bool:

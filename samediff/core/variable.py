@@ -25,15 +25,18 @@ _versions = itertools.count(2)
 
 
 class Cell:
-    """Holds a stored array. A graph and its gradient graph share their cells.
+    """Holds a stored array. Graphs that share a cell, as a graph and its gradient graph do, share their lock.
 
-    Whoever has taken the array out sees it unchanged ever after: an update first calls `unshare`.
+    Whoever has taken the array out sees it unchanged ever after: an update first calls `unshare`. Whoever has seen a
+    `version` finds a greater one once the value differs. An update skips both while no loan has been made since its
+    last, for then nobody has looked.
     """
 
     __slots__ = ("array", "pinned", "version")
-    loans: ClassVar[list[int]] = [0]  # counts the times that any cell's array was handed out to be kept
+    # The counters are lists because assigning to a class makes Python forget what it has cached about it.
+    loans: ClassVar[list[int]] = [0]  # counts the times that any cell was read by a plan or handed out to be kept
     changes: ClassVar[list[int]] = [1]  # the latest `version` of any cell that has changed
-    version: int  # grows when the array is replaced, and before the first update after a loan
+    version: int
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -42,13 +45,14 @@ class Cell:
     def __setattr__(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
         if name == "array":
-            self._note_change()
+            self.note_change()
 
-    def _note_change(self) -> None:
-        version = next(_versions)
-        if hasattr(self, "version"):  # nothing can have read a new cell
-            Cell.changes[0] = version
-        object.__setattr__(self, "version", version)
+    def note_change(self) -> None:
+        """Outdate all that was worked out from the value."""
+        seen = hasattr(self, "version")  # nothing can have read a new cell
+        object.__setattr__(self, "version", next(_versions))
+        if seen:
+            Cell.changes[0] = self.version
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.array, self.pinned)
@@ -64,7 +68,7 @@ class Cell:
         """Make the array safe to write over, by copying it if anything else can see it."""
         if references([self.array], 0) > ALONE + 1:
             self.array = stored_copy(self.array)
-        self._note_change()
+        self.note_change()
 
 
 def _restored(array: Array, pinned: bool) -> Cell:

@@ -13,7 +13,8 @@ from samediff.compiler.expand import RANDOM_KEY, expand
 from samediff.compiler.passes import PASSES, advancing, versioned, widen
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
-from samediff.core.errors import ArgumentError, GraphError, UnknownNameError
+from samediff.core.errors import ArgumentError, GraphError, OutOfMemoryError, SameDiffError, UnknownNameError
+from samediff.core.forks import COMPILING
 from samediff.core.graph import Graph
 from samediff.core.memory import paused_collector, stored_copy
 from samediff.core.sizes import Atom
@@ -47,7 +48,8 @@ class Executable(Protocol):
 
 def _cpu(program: Program, state: int) -> Executable:
     # Loading LLVM takes longer than importing all the rest.
-    from samediff.compiler.cpu.executable import NativeExecutable
+    with COMPILING:
+        from samediff.compiler.cpu.executable import NativeExecutable
 
     return NativeExecutable(program, state)
 
@@ -179,12 +181,16 @@ class Plan:
                 if self._changes != Cell.changes[0]:
                     self._watch()
                 arrays += map(_ARRAY, self._cells)
-        results = self.executable.repeat(arrays)
-        return self._check_and_run(arrays) if results is None else results
+        try:
+            results = self.executable.repeat(arrays)
+            return self._check_and_run(arrays) if results is None else results
+        except MemoryError as error:
+            raise self._out_of_memory(error) from None
 
     def _watch(self) -> None:
-        self._changes = Cell.changes[0]
+        changes = Cell.changes[0]
         self._version.array = np.array(max((cell.version for cell in self._watched), default=0), np.int64)
+        self._changes = changes  # last, in case of Ctrl-C
 
     def _call_with_state(self, feeds: Iterable[Any]) -> list[Array]:
         # With the lock held throughout, no thread reads an array that is being written over, or reuses a key.
@@ -193,14 +199,29 @@ class Plan:
                 for cell in self._targets:
                     cell.unshare()
             # Other plans must note their next update of what this one reads.
-            self._loans = Cell.loans[0] = Cell.loans[0] + 1
+            loans = self._loans = Cell.loans[0] = Cell.loans[0] + 1
             if self._changes != Cell.changes[0]:
                 self._watch()
             arrays = [*map(_ARRAY, self._targets), *feeds, *map(_ARRAY, self._cells)]
             if self._draws:
                 arrays.insert(0, self.graph.randomness.key)
-            results = self.executable.repeat(arrays)
-            return self._check_and_run(arrays) if results is None else results
+            try:
+                results = self.executable.repeat(arrays)
+                return self._check_and_run(arrays) if results is None else results
+            except MemoryError as error:
+                raise self._out_of_memory(error) from None
+            finally:
+                # A user's op may have run another plan in mid-run, which keeps what it made of the old values.
+                if Cell.loans[0] != loans:
+                    for cell in self._targets:
+                        cell.note_change()
+
+    def _out_of_memory(self, error: MemoryError) -> Exception:
+        if isinstance(error, SameDiffError):
+            return error
+        names = ", ".join(repr(each.label) for each in (self.results[len(self.updated) :] or self.updated)[:3])
+        details = " ".join([str(error), *getattr(error, "__notes__", ())])
+        return OutOfMemoryError(f"there is too little memory to compute {names}. {details}")
 
     @property
     def state(self) -> int:

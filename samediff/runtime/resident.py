@@ -62,7 +62,7 @@ class _Resident(Cell):
         mirror: _Mirror = _SLOT.__get__(self)
         if mirror.uploaded:
             mirror.host = None
-            self._note_change()
+            self.note_change()
 
     @property
     def array(self) -> Array:

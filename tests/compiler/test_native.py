@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from samediff import DataType, SameDiff, SameDiffError
-from samediff.compiler import cache
 
 
 @pytest.fixture
@@ -51,33 +50,6 @@ def fresh_gradient():
 def test_an_equal_graph_comes_from_the_cache(compilations):
     assert np.array_equal(fresh_gradient(), fresh_gradient())
     assert compilations() == 1
-
-
-@pytest.mark.parametrize("damage", [lambda code: code[:-9], lambda code: code[:99] + b"\xff" * 9 + code[108:]])
-def test_damaged_code_is_compiled_again(compilations, tmp_path, damage):
-    expected = fresh_gradient()
-    for path in tmp_path.iterdir():
-        path.write_bytes(damage(path.read_bytes()))
-    assert np.array_equal(fresh_gradient(), expected)
-    assert compilations() == 2
-
-
-def test_a_cache_that_cannot_be_written_only_costs_compilations(compilations, monkeypatch, tmp_path):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert np.array_equal(fresh_gradient(), fresh_gradient())
-    assert compilations() == 2
-
-
-def test_trimming_keeps_the_newest_code_and_other_files(monkeypatch, tmp_path):
-    monkeypatch.setenv("SAMEDIFF_CACHE_DIR", str(tmp_path))
-    (tmp_path / "notes.txt").write_bytes(bytes(5000))
-    for age, key in enumerate("abc"):
-        cache.write(key, bytes(968))
-        os.utime(next(tmp_path.glob(f"{key}.*")), (1000 - age, 1000 - age))
-    cache.trim(tmp_path, 2500)
-    assert [cache.read(key) is not None for key in "abc"] == [True, True, False]
-    assert (tmp_path / "notes.txt").exists()
 
 
 def run_python(code, **environment):

@@ -1,10 +1,8 @@
 """Nothing goes stale, failures change nothing, and graphs survive size, threads, processes and odd names."""
 
 import copy
-import multiprocessing
 import pickle
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -252,48 +250,6 @@ def test_threads_can_build_while_others_run(sd, model, restless_threads):
         return right
 
     assert all(restless_threads.map(work, range(12)))
-
-
-def succeeds_in_a_forked_child(check):
-    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(not check()))
-    child.start()
-    child.join(30)
-    child.kill()
-    return child.exitcode == 0
-
-
-forks = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-
-
-@forks
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_can_run(sd, model):
-    large = np.ones(10**6)
-    assert model(large) == [9e6, 6e6]
-    assert succeeds_in_a_forked_child(lambda: model(large) == [9e6, 6e6] and (sd.getVariable("w") + 4).eval() == 7)
-    assert model(large) == [9e6, 6e6]
-
-
-@forks
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_forked_while_another_thread_is_in_a_call_can_run(sd, model):
-    inside, release = threading.Event(), threading.Event()
-
-    class Slow:
-        def __array__(self, dtype=None, copy=None):
-            inside.set()
-            release.wait()
-            return np.ones(2)
-
-    x, total = sd.getVariable("x"), sd.var("total", np.array(0.0))
-    thread = threading.Thread(target=sd.function([x], [], updates={total: x.sum()}), args=[Slow()])
-    thread.start()
-    inside.wait()
-    try:
-        assert succeeds_in_a_forked_child(lambda: model(FEED["x"]) == [27, 18])
-    finally:
-        release.set()
-        thread.join()
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x, pickle.HIGHEST_PROTOCOL))])

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from samediff.compiler.cpu.layout import LATER, SHARE
-from samediff.compiler.cpu.packing import (
-    choose_tile,
-)
+from samediff.compiler.cpu.packing import choose_tile
 from samediff.compiler.cpu.scratch import across_rows, keep_in_cache, row_lengths
 from samediff.compiler.cpu.sharing import ByColumns, ByDepth
 from samediff.compiler.cpu.target import Target
@@ -28,13 +26,7 @@ from samediff.compiler.cpu.work import (
 from samediff.compiler.expressions import Access, Buffer, constant, guarded, load
 from samediff.compiler.fusion import Nest, mark_transient, nests
 from samediff.compiler.memory import bytes_of
-from samediff.compiler.statements import (
-    Store,
-    box,
-    buffers_in,
-    estimate,
-    extent,
-)
+from samediff.compiler.statements import Store, box, buffers_in, estimate, extent
 from samediff.compiler.steady import Steady
 from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 from samediff.ops.primitives.reduction import accumulator, identity

@@ -33,6 +33,7 @@ class Blueprint:
     late: list[int]  # those whose sizes are found in mid-run
     regions: list[list[Buffer]]
     kept: list[Buffer]
+    panel_bytes: int  # that each thread needs for its copy of a product's panel
     layout: Layout
     callbacks: list[Library | Sizing | None]  # by the number that `main` passes to Python
     work: Dim | None  # unless it has loops
@@ -61,7 +62,8 @@ def _structure(live: list[Node | Program], numbers: dict[Node | Program, int]) -
     def parts(each: Node | Program) -> tuple[Any, ...]:
         if isinstance(each, Program):
             conditions = [requirement[:3] for requirement in each.requirements]
-            return len(each.inputs), [numbers[node] for node in each.outputs], conditions, each.steady
+            outputs = [numbers[node] for node in each.outputs]
+            return len(each.inputs), len(each.nodes), outputs, conditions, each.steady
         primitive: Any = each.primitive
         if isinstance(primitive, Control):
             primitive = dataclasses.replace(primitive, programs=tuple(map(numbers.__getitem__, primitive.programs)))  # type: ignore[arg-type]

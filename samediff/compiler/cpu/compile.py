@@ -59,6 +59,7 @@ class Compiled:
             regions=plan_regions(uses, measured) + plan_regions(uses, measured, "scratch"),
             # In the order of their last use, so that reading past the end of one fetches the next.
             kept=list(dict.fromkeys(x for used in reversed(uses) for x in reversed(used) if x.role == "kept"))[::-1],
+            panel_bytes=self._driver.panel_bytes(),
             layout=self.layout,
             callbacks=self._driver.callbacks,
             work=None if any(isinstance(step, Repeat) for step in everything) else work_of(stores, self.target),

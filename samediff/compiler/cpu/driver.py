@@ -50,6 +50,10 @@ class Driver:
                 for step in group:
                     _WRITERS[type(step)](self, step)
 
+    def panel_bytes(self) -> int:
+        """The most that any nest asked of `NestFunction.panel`."""
+        return max((function.panel_bytes for function, _ in self._written.values()), default=0)
+
     def word(self, key: Buffer | Atom | Room) -> Value:
         """The address of the frame's word for a buffer or a size."""
         return self.main.at(self.frame, self.layout.word(key))

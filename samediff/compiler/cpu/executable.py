@@ -10,6 +10,7 @@ from samediff.compiler.cpu.blueprint import Blueprint, cached
 from samediff.compiler.cpu.frame import Frame
 from samediff.compiler.program import Program
 from samediff.core.dtypes import Array
+from samediff.core.forks import COMPILING
 from samediff.core.sizes import Atom
 from samediff.core.threads import thread_count
 
@@ -18,14 +19,18 @@ if TYPE_CHECKING:
 
 
 class NativeExecutable:
-    """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first."""
+    """The `cpu` backend's form of a plan. Each call borrows a frame, and the last one used is tried first.
+
+    A call that fails may leave its frame half changed, so it does not give it back.
+    """
 
     def __init__(self, program: Program, state: int) -> None:
         self._program, self._state = program, state
         self._target = target.host()._replace(threads=thread_count())
-        with jit.preparing_support():
-            self._blueprint = blueprint = self._build()
-        self._library = jit.load(blueprint.code)
+        with COMPILING:
+            with jit.preparing_support():
+                self._blueprint = blueprint = self._build()
+            self._library = jit.load(blueprint.code)
         self._frames: list[Frame] = []
         if blueprint.threaded:
             pool.start(self._target.threads)

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import itertools
 import math
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -73,7 +74,9 @@ class Frame:
         self._blueprint, self._measured = blueprint, measured_within(blueprint.program)
         self._places = places = blueprint.layout.words
         self._words = words = np.zeros(Word.FIRST_ARRAY + len(places), np.int64)
-        self._callback = self._call_back
+        # With no cycle through the frame, its memory is freed as soon as it is dropped.
+        this = weakref.proxy(self)
+        self._callback = functools.partial(Frame._call_back, this)
         words[[Word.MAIN, Word.CALLBACK, Word.POOL, Word.NONE]] = main, id(self._callback), pool.ADDRESS, id(None)
         words[[Word.ARRAYS, Word.CHECKED]] = (
             len(blueprint.inputs + blueprint.outputs) - len(blueprint.late),
@@ -102,7 +105,7 @@ class Frame:
         self._layouts: dict[Hashable, _Sized] = {}
         self._sizes: dict[Atom, int] = {}
         self._native: Callable[[list[Any]], list[Array] | None] = _new_builtin(_entry(), words, None)
-        self.enter = self._enter_with_late_outputs if blueprint.late else self._native
+        self.enter = functools.partial(Frame._enter_with_late_outputs, this) if blueprint.late else self._native
 
     def _may_have_room(self, atom: Atom) -> bool:
         """Whether memory for one value of a measured size serves all smaller ones, with nothing to check."""
@@ -131,7 +134,7 @@ class Frame:
         work = None if blueprint.work is None else value(blueprint.work)
         words[[Word.RELEASE, Word.EXPECTED]] = not isinstance(work, int) or work > _SHORT_RUN, expected.ctypes.data
         words[[self._places[Room(atom)] for atom in self._measured]] = 0
-        starts, totals = [], {"temporary": 0, "scratch": 0}
+        starts, totals = [], {"temporary": 0, "scratch": _spaced(blueprint.panel_bytes)}
         for needs, places, role in self._regions:
             starts += [(place, role, totals[role]) for place in places]
             # The sizes in a branch that will not be taken may be nonsense.
@@ -145,6 +148,7 @@ class Frame:
         base = self._arena.ctypes.data
         words[[place for place, _, _ in starts]] = [base + offsets[role] + start for _, role, start in starts]
         words[[place + 1 for place, role, _ in starts if role == "scratch"]] = stride
+        words[[Word.PANEL, Word.PANEL_STRIDE]] = base, stride
         outputs = enumerate(blueprint.results)
         makers = [_maker(_shape(node, sizes), node.dtype.numpy) for n, node in outputs if n not in blueprint.late]
         table = np.array(list(map(id, makers)), np.int64)

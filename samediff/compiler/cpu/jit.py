@@ -10,15 +10,17 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from samediff.compiler import cache as disk
 from samediff.compiler.cpu.ir import Module
 from samediff.compiler.cpu.support import support_module
 from samediff.compiler.cpu.target import Target, host
+from samediff.core import forks
 from samediff.core.threads import all_in_parallel, in_background
 
 _log = logging.getLogger("samediff.compiler")
@@ -37,9 +39,11 @@ _FROM_PYTHON = (
     "PyThread_release_lock",
 )
 
-
 _PIECE = 20_000  # characters of IR that repay compiling them on another thread
+_LIBRARIES = 64  # for each engine
 _idle_machines: dict[tuple[str, ...], list[Any]] = {}
+# Any thread takes llvmlite's lock when it drops a plan.
+forks.LOCKS.append(llvm.ffi.lib._lock._lock)
 
 
 @cache
@@ -57,9 +61,14 @@ def _emit(text: str, target: Target, as_object: bool) -> bytes:
     except IndexError:
         settings = {"opt": 2, "reloc": "pic", "codemodel": "small"}
         machine = llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, **settings)
-    module, library = llvm.parse_assembly(text, llvm.create_context()), llvm.ffi.lib
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    with llvm.ffi.OutputString() as problem:
+    library = llvm.ffi.lib
+    # Left to the cycle collector, the context might be freed before its module.
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+        llvm.ffi.OutputString() as problem,
+    ):
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
         memory = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, as_object, problem)
         if not memory:
             raise RuntimeError(str(problem))
@@ -71,7 +80,8 @@ def _emit(text: str, target: Target, as_object: bool) -> bytes:
 
 def assembly(text: str, target: Target) -> str:
     """The machine code for a module, as text."""
-    return _emit(text, target, as_object=False).decode()
+    with forks.COMPILING:
+        return _emit(text, target, as_object=False).decode()
 
 
 def object_files(module: Module, what: str) -> list[bytes]:
@@ -89,8 +99,10 @@ def object_files(module: Module, what: str) -> list[bytes]:
 
 
 def key(subject: bytes) -> str:
-    """The name in the cache for code that this version of the library and of LLVM makes from `subject`."""
-    return hashlib.sha256(subject + disk.own_version() + repr(llvm.llvm_version_info).encode()).hexdigest()
+    """The name in the cache for the code that is made from `subject` with these versions of everything."""
+    # The code knows how Python and NumPy lay out their objects.
+    versions = llvm.llvm_version_info, sys.version, np.__version__
+    return hashlib.sha256(subject + disk.own_version() + repr(versions).encode()).hexdigest()
 
 
 def immortal(value: Any) -> Any:
@@ -99,11 +111,11 @@ def immortal(value: Any) -> Any:
     return value
 
 
-@cache
-def _engine() -> Any:
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
+    """An engine keeps some kilobytes of every library that it has linked, and lives as long as any of them does."""
     _initialize()
-    engine = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
-    return immortal(engine)
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 def _link(code: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]) -> Any:
@@ -114,7 +126,8 @@ def _link(code: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[s
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
-    return builder.link(_engine(), f"library{next(_numbers)}")
+    number = next(_numbers)
+    return builder.link(_engine(number // _LIBRARIES), f"library{number}")
 
 
 @cache

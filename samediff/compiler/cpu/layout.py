@@ -32,6 +32,8 @@ class Word(IntEnum):
     POOL = auto()
     NONE = auto()  # Python's
     FUEL = auto()  # the work that loops may do before Python next looks for Ctrl-C
+    PANEL = auto()  # the first thread's room for a copy of a product's panel
+    PANEL_STRIDE = auto()  # the bytes from there to the next thread's
     FIRST_ARRAY = auto()
 
 
@@ -127,6 +129,7 @@ class NestFunction(Function):
         self._numbers = {buffer: number for number, buffer in enumerate(origins)}
         self._bases: dict[Buffer, Value] = {}
         self.ranges: dict[Atom, tuple[Integer, Integer]] = {}  # of the axes that this call covers only in part
+        self.panel_bytes = 0
 
     def share_columns(self, rows: Integer, column: Atom, columns: Integer, width: int) -> None:
         """If there are several `PARTS`, cover all rows as the first share, but only some panels of `width` columns."""
@@ -140,6 +143,13 @@ class NestFunction(Function):
         self.ranges[column] = self.multiply(first, width), self.extreme("min", self.multiply(last, width), columns)
         for atom, whole in ((BEGIN, 0), (END, rows), (SHARE, 0)):
             self._sizes[atom] = self.select(several, whole, self._sizes[atom])
+
+    def panel(self, count: int) -> Value:
+        """The address of `count` bytes that are this thread's own. Its stack may be too small for them."""
+        self.panel_bytes = max(self.panel_bytes, count)
+        frame, share = self.parameters[0], self.parameters[4]
+        start = self.load(self.at(frame, Word.PANEL), "ptr", fixed=True)
+        return self.at(start, self.multiply(share, self.load(self.at(frame, Word.PANEL_STRIDE), fixed=True)), "i8")
 
     def table(self, layout: Layout, origins: dict[Buffer, int]) -> list[int]:
         """The table with which this code runs a nest that has the same signature, and these origins."""

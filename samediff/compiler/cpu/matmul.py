@@ -143,9 +143,9 @@ class ProductWriter(Lanes):
         function.loop(start, function.extreme("max", size, function.add(start, 1)), step, stretch)
 
     def _copy(self, point: Point, ranges: Ranges) -> None:
-        """Copy a stretch of a panel to the stack, where it competes with nothing for the same cache sets."""
+        """Copy a stretch of a panel to one run of memory, where it competes with nothing for the same cache sets."""
         function, ((axis, (first, last)),) = self.function, ranges.items()
-        copy = function.reserve(self.kind, self.stretch * self.tile.columns), first
+        copy = function.panel(self.stretch * self.tile.columns * self.statement.value.dtype.width()), first
 
         def row(at: Integer, _: object) -> None:
             for vector in range(self.tile.vectors):

@@ -6,24 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from samediff.compiler.cpu.blocks import Blocked, schedule_kernel
-from samediff.compiler.cpu.packing import (
-    Packing,
-    with_packing,
-)
+from samediff.compiler.cpu.packing import Packing, with_packing
 from samediff.compiler.cpu.sharing import with_shared_axes
 from samediff.compiler.cpu.target import Target
 from samediff.compiler.expressions import Buffer
 from samediff.compiler.fusion import Nest, kernels
 from samediff.compiler.rows import with_more_rows, with_rows_of_products
-from samediff.compiler.statements import (
-    Choose,
-    Nested,
-    Repeat,
-    Sizing,
-    Statement,
-    Step,
-    buffers_in,
-)
+from samediff.compiler.statements import Choose, Nested, Repeat, Sizing, Statement, Step, buffers_in
 from samediff.compiler.steady import Steady
 from samediff.compiler.unrolling import unrolled
 

@@ -45,6 +45,7 @@ def graph_from(tensors: Mapping[str, Array], create: Callable[[], S], updater_st
         for sd, record in zip(graphs, document.graphs, strict=True):
             _fill(sd.graph, record, OpReader(sd.graph, record.bodies, tensors, methods), cells)
             sd.graph.functions = {name: graphs[number] for name, number in record.functions.items()}
+            first.graph.share_lock(sd.graph)
             if record.training:
                 restore_training(sd, record.training, updater_state, tensors)
     except FormatError:

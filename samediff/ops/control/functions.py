@@ -82,6 +82,7 @@ def _shared(graph: Graph, variable: SDVariable, name: str) -> SDVariable:
         kind = VariableType.CONSTANT if variable.isPlaceHolder() else variable.kind
         twin = graph.borrowed[variable.cell] = graph.add_source(None, kind, variable.descriptor, None)
         twin.cell = variable.cell
+        graph.share_lock(variable.graph)
         graph.rename(twin, graph.names.automatic(name, graph.by_name.__contains__))
     return twin
 

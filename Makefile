@@ -1,13 +1,27 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
 BIN := .venv/bin
+UV := .venv-uv/bin/uv
 
-.PHONY: test test-slow test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-oldest test-newest test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
 
 test-slow: .venv/installed
-	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py tests/strain/test_memory.py
+
+test-oldest: .venv-uv/installed
+	$(UV) venv -q --clear --python $(OLDEST_PYTHON) .venv-oldest
+	$(UV) pip compile -q --python .venv-oldest --resolution lowest-direct pyproject.toml -o .venv-oldest/constraints.txt \
+		--extra mpi --extra onnx --extra plot --extra tensorboard --extra tensorflow
+	$(UV) pip install -q --python .venv-oldest -c .venv-oldest/constraints.txt -e ".[dev]"
+	.venv-oldest/bin/pytest -q -n auto $(ARGS)
+
+test-newest: .venv-uv/installed
+	$(UV) venv -q --clear --python $(PYTHON) .venv-newest
+	$(UV) pip install -q --python .venv-newest --upgrade -e ".[dev]"
+	.venv-newest/bin/pytest -q -n auto $(ARGS)
 
 test-java: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/java
@@ -84,6 +98,11 @@ install-check:
 
 .venv/hub: .venv/installed
 	$(BIN)/pip install -q huggingface_hub "tokenizers>=1"
+	touch $@
+
+.venv-uv/installed:
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install -q uv
 	touch $@
 
 .venv-docs/installed: pyproject.toml docs/requirements.txt

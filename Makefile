@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python3.11
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
 
-.PHONY: test test-slow test-oldest test-newest test-java test-cuda lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+.PHONY: test test-slow test-oldest test-newest test-java test-cuda fuzz-files lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -31,6 +31,9 @@ check-export: .venv/hub
 
 test-cuda: .venv/installed
 	$(BIN)/pytest -q -n auto --simulate-cuda -k cuda
+
+fuzz-files: .venv/installed
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/python -m tests.formats.mutation.campaign $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -86,7 +89,7 @@ reference: .venv/installed
 	$(BIN)/python tools/op_reference.py
 
 bench-scaling: .venv/installed
-	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.scaling $(ARGS)
 
 install-check:
 	$(PYTHON) tools/check_install.py

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.scaling import graphs
 from benchmarks.scaling.operations import NAMES, Operations
 from benchmarks.scaling.writers import Java, Native, TensorFlow
-from samediff import Adam, DataType, OutOfRangeError, SameDiff, TrainingConfig
+from samediff import Adam, DataType, FormatError, OutOfRangeError, SameDiff, SameDiffError, TrainingConfig
 from samediff.compiler import fusion
 from samediff.formats.importing.walk import Importer
 
@@ -47,6 +47,18 @@ def test_a_level_of_nested_loops_does_not_double_the_import(writer, read, monkey
         expected = np.tanh(expected @ weight)
     np.testing.assert_allclose(sd.outputSingle(X, getattr(result, "label", result)), expected, 1e-5)
     assert len(bodies) < 2 * depth**2
+
+
+def test_nesting_past_a_limit_is_refused_by_name():
+    with pytest.raises(SameDiffError, match="nested more deeply than Python's stack"):
+        graphs.nesting(Native(), 300)
+    out = Native()
+    (result,) = graphs.nesting(out, 35)
+    with pytest.raises(FormatError, match="nested more deeply than Protocol Buffers"):
+        out.sd.exportOnnx(io.BytesIO(), result)
+    graphs.nesting(foreign := TensorFlow(), 33)
+    with pytest.raises(FormatError, match="nested more than 32 deep"):
+        SameDiff.importFrozenTF(foreign.data())
 
 
 def test_the_order_of_a_training_step_takes_work_in_proportion_to_its_weights(monkeypatch):

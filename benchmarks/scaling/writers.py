@@ -15,7 +15,11 @@ _IN_TENSORFLOW = {"matmul": "MatMul", "add": "AddV2", "subtract": "Sub", "multip
 class Native:
     def __init__(self):
         self.sd = SameDiff.create("cpu")
-        self.weight, self.constant = self.sd.var, self.sd.constant
+        self.weight = self.sd.var
+
+    def constant(self, value):
+        """A Python number becomes part of the code, so unequal ones keep the compiler from sharing that."""
+        return value.item()
 
     def input(self):
         return self.sd.placeHolder("x", DataType.FLOAT, "batch", 8)
@@ -29,7 +33,7 @@ class Native:
         return value
 
     def loop(self, trips, first, body):
-        carries = [self.constant(np.int32(0)), first]
+        carries = [np.int32(0), first]
         return self.sd.whileLoop(carries, lambda _, now: now[0] < trips, lambda _, now: [now[0] + 1, body(now[1])])[1]
 
 

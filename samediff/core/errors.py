@@ -1,6 +1,7 @@
 """The errors that the library raises. Each is a `SameDiffError` and the built-in that Python code expects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class SameDiffError(Exception):
@@ -18,6 +19,21 @@ class SameDiffError(Exception):
 
 class GraphError(SameDiffError, ValueError):
     """A request that the graph cannot meet, such as a used name or an unclear loss."""
+
+
+class _TooDeepError(GraphError, RecursionError):
+    pass
+
+
+@contextmanager
+def refusing_depth() -> Iterator[None]:
+    """For work that recurses into bodies: name the cause if Python's stack runs out."""
+    try:
+        yield
+    except RecursionError as error:
+        if isinstance(error, SameDiffError):
+            raise
+        raise _TooDeepError("loops, branches or functions are nested more deeply than Python's stack allows") from error
 
 
 class ShapeError(SameDiffError, ValueError):

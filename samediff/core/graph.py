@@ -12,7 +12,14 @@ from samediff.core import forks
 from samediff.core.body import Body, Region, ops_behind
 from samediff.core.dtypes import Array, DataType
 from samediff.core.enums import VariableType
-from samediff.core.errors import ArgumentError, DataTypeError, GraphError, SameDiffError, UnknownNameError
+from samediff.core.errors import (
+    ArgumentError,
+    DataTypeError,
+    GraphError,
+    SameDiffError,
+    UnknownNameError,
+    refusing_depth,
+)
 from samediff.core.function import DifferentialFunction, graph_of
 from samediff.core.names import Names, checked_name
 from samediff.core.randomness import Randomness
@@ -269,7 +276,7 @@ class Graph:
         private: bool = True,
     ) -> Body:
         """Record the ops that `function` adds when it is called on new variables like `parameters`."""
-        with self.lock:
+        with self.lock, refusing_depth():
             outer, forward = self.region, self.differentiating
             self.differentiating = None if private else forward
             region = self.region = Region(outer, private or bool(outer and outer.private))

@@ -3,15 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from functools import lru_cache
 
-from samediff.core.sizes import Atom, Dim, atoms, maximum, substitute, terms_of, unknowns
-
-
-@lru_cache(maxsize=1 << 12)
-def complexity(size: Dim) -> int:
-    """The number of atoms in `size`, those inside others too."""
-    return sum(1 + sum(map(complexity, atom.arguments())) for atom in atoms(size))
+from samediff.core.sizes import Atom, Dim, atoms, complexity, maximum, substitute, terms_of, unknowns
 
 
 def tidy(size: Dim) -> Dim:

@@ -70,6 +70,8 @@ class Size:
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, _SIZE_TYPES):
             return NotImplemented
+        if isinstance(other, Size):
+            _require_simple(complexity(self) * len(other.terms) + complexity(other) * len(self.terms), 0)
         return _collect((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in terms_of(other))
 
     __radd__ = __add__
@@ -124,6 +126,8 @@ Dim: TypeAlias = int | Size
 Shape: TypeAlias = tuple[Dim, ...]
 _SIZE_TYPES = (int, Size, np.integer)
 _MOST_MERGED = 1 << 31  # keeps the numbers in a size far from overflowing in generated code
+# A few ops can each square a size, or use it twice inside the next.
+_MOST_FACTORS, _DEEPEST = 100_000, 100
 
 
 def symbol(name: str, serial: int = 0) -> Size:
@@ -259,7 +263,32 @@ def _irreducible(dividend: Dim, divisor: Dim) -> Dim:
         above, below = inner.arguments()
         if isinstance(below, int) and below * max(divisor, abs(shift)) < _MOST_MERGED:
             return _floor_divide(above + shift * below, below * divisor)
-    return Atom("div", operands=(terms_of(dividend), terms_of(divisor))).size()
+    return _operation("div", terms_of(dividend), terms_of(divisor))
+
+
+def _operation(kind: str, *operands: Terms) -> Size:
+    size = Atom(kind, operands=operands).size()
+    _require_simple(complexity(size), _depth(size))
+    return size
+
+
+@lru_cache(maxsize=1 << 14)
+def complexity(size: Dim) -> int:
+    """The number of atoms in `size`, those inside others too."""
+    return sum(1 + sum(map(complexity, atom.arguments())) for atom in atoms(size))
+
+
+@lru_cache(maxsize=1 << 12)
+def _depth(size: Dim) -> int:
+    return max((1 + _depth(argument) for atom in atoms(size) for argument in atom.arguments()), default=0)
+
+
+def _require_simple(factors: int, depth: int) -> None:
+    if factors > _MOST_FACTORS or depth > _DEEPEST:
+        raise ShapeError(
+            f"the formula for an unknown size would have more than {_MOST_FACTORS} factors, or nest more than "
+            f"{_DEEPEST} deep; give the placeholders fixed sizes"
+        )
 
 
 def ceil_divide(dividend: Dim, divisor: Dim) -> Dim:
@@ -288,7 +317,7 @@ def _extreme(kind: str, sizes: Iterable[Dim]) -> Dim:
             if not any(never_negative(sign * (other - candidate)) for other in kept):
                 kept = [other for other in kept if not never_negative(sign * (candidate - other))]
                 kept.append(candidate)
-    return kept[0] if len(kept) == 1 else Atom(kind, operands=tuple(sorted(map(terms_of, kept)))).size()
+    return kept[0] if len(kept) == 1 else _operation(kind, *sorted(map(terms_of, kept)))
 
 
 def never_negative(size: Dim) -> bool:

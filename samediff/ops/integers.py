@@ -10,9 +10,9 @@ import numpy as np
 from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import ArgumentError, DataTypeError, GraphError
 from samediff.core.graph import Graph
-from samediff.core.piecewise import complexity, tidy
+from samediff.core.piecewise import tidy
 from samediff.core.shapes import axis_of
-from samediff.core.sizes import Dim, Size
+from samediff.core.sizes import Dim, Size, complexity
 from samediff.core.variable import Variable
 from samediff.ops.folding import known_value
 from samediff.ops.operands import is_flag

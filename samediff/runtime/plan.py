@@ -13,7 +13,14 @@ from samediff.compiler.expand import RANDOM_KEY, expand
 from samediff.compiler.passes import PASSES, advancing, versioned, widen
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array
-from samediff.core.errors import ArgumentError, GraphError, OutOfMemoryError, SameDiffError, UnknownNameError
+from samediff.core.errors import (
+    ArgumentError,
+    GraphError,
+    OutOfMemoryError,
+    SameDiffError,
+    UnknownNameError,
+    refusing_depth,
+)
 from samediff.core.forks import COMPILING
 from samediff.core.graph import Graph
 from samediff.core.memory import paused_collector, stored_copy
@@ -92,6 +99,7 @@ class Plan:
         return super().__new__(cls)
 
     @paused_collector()
+    @refusing_depth()
     def __init__(
         self,
         graph: Graph,

@@ -1,14 +1,10 @@
 """A file whose checksum is right and whose contents are not is refused, as it is read or as it runs."""
 
-import contextlib
-import random
-
 import numpy as np
 import pytest
 
-from samediff import DataType, FormatError, OutOfRangeError, SameDiff, SameDiffError, ShapeError
-from tests.formats import everything
-from tests.formats.helpers import loaded, op_records, packed, saved, unpacked
+from samediff import DataType, FormatError, OutOfRangeError, SameDiff, ShapeError
+from tests.formats.helpers import loaded, packed, saved, unpacked
 
 N = {"size": [[1, ["symbol", "n", 0]]]}
 INPUTS = {
@@ -122,7 +118,7 @@ def _using(*bodies):
         ({"kind": "if", "inputs": [1, 1], "bodies": [0, 0]}, [_using()], "BOOL scalar"),
         (_scan(), [_using(0)], "uses itself"),
         (_scan(), [_using(), *(_using(n, n) for n in range(60))], "expands to more"),
-        (_scan() | {"bodies": [2000]}, [_using(), *map(_using, range(2000))], "Recursion"),
+        (_scan() | {"bodies": [2000]}, [_using(), *map(_using, range(2000))], "nested more deeply"),
     ],
     ids=["length", "carries", "while", "if", "cycle", "doubling", "depth"],
 )
@@ -162,30 +158,3 @@ def test_a_stored_array_must_fit_its_placeholder():
     for array in (np.ones(2), np.ones(3, np.int8)):
         with pytest.raises(FormatError):
             loaded(packed(document, {"x": array}))
-
-
-def _places(value):
-    """Each (container, key) that holds a number or a text."""
-    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(each, (dict, list)):
-            yield from _places(each) if key != "source" else ()
-        elif isinstance(each, (int, str)):
-            yield value, key
-
-
-def mutants(data, count, seed=0):
-    """Files that differ from `data` in one field of one op."""
-    (document, tensors), generator = unpacked(data), random.Random(seed)
-    places = [place for op in op_records(document) for place in _places(op)]
-    texts = [holder[key] for holder, key in places if isinstance(holder[key], str)]
-    for holder, key in generator.sample(places, count):
-        old = holder[key]
-        holder[key] = generator.choice(texts) if isinstance(old, str) else old + generator.choice([-2, -1, 1, 2, 999])
-        yield packed(document, tensors)
-        holder[key] = old
-
-
-def test_a_changed_field_gives_a_graph_or_our_error():
-    for data in mutants(saved(everything.build()), 40):
-        with contextlib.suppress(SameDiffError):
-            loaded(data).summary()

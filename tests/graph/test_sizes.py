@@ -1,5 +1,6 @@
 """Unknown and named sizes, in graphs and as an algebra that must agree with plain integers."""
 
+import functools
 import operator
 import pickle
 
@@ -72,6 +73,17 @@ def test_a_size_that_is_halved_again_and_again_stays_one_quotient():
     assert str(size).count("//") == 1
     for n in range(2000):
         assert sizes.substitute(size, {sizes.as_atom(sizes.symbol("n")): n}) == strided(n)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda s, m: s * s, lambda s, m: s * (s + m), lambda s, m: (s + 1) // m, lambda s, m: (s + 3) // (s + m)],
+    ids=["degree", "terms", "depth", "shared"],
+)
+def test_a_size_that_grows_without_bound_is_refused(step):
+    size, other = sizes.symbol("n"), sizes.symbol("m")
+    with pytest.raises(ShapeError, match="give the placeholders fixed sizes"):
+        functools.reduce(step, [other] * 120, size)
 
 
 def test_a_named_size_is_one_size_and_unknown_ones_differ(sd):

@@ -49,7 +49,7 @@ def declared_type(proto: Any) -> DataType | str | None:
 
 def count_of(proto: Any) -> int:
     """How many results of a node get names even if nothing reads them."""
-    if _COUNTERS.get(proto.op, "") in proto.attr:
+    if proto.op in _COUNTERS and _COUNTERS[proto.op] in proto.attr:
         attribute = proto.attr[_COUNTERS[proto.op]]
         return int(attribute.i or len(attribute.list.type))
     return 2 if proto.op in ("ListDiff", "RefSwitch", "Switch", "TopKV2") else 1

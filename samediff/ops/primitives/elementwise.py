@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samediff.core.dtypes import Array, DataType
-from samediff.core.errors import DataTypeError
+from samediff.core.errors import DataTypeError, ShapeError
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.ops.primitives.base import Primitive
 
@@ -51,7 +51,9 @@ class Elementwise(Primitive):
 
     def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
         last = inputs[-1]
-        assert all(each == last for each in inputs[-2:]) and inputs[0].shape == last.shape, (self, inputs)
+        if any(each != last for each in inputs[-2:]) or inputs[0].shape != last.shape:
+            kind = ShapeError if any(each.shape != last.shape for each in inputs) else DataTypeError
+            raise kind(f"{self.label} takes inputs that are alike, not {' and '.join(map(str, inputs))}")
         if last.dataType.kind not in self.kinds:
             raise DataTypeError(f"it takes {_KIND_NAMES[self.kinds]}, not {last.dataType}; convert with castTo")
         return LongShapeDescriptor(last.shape, DataType.BOOL) if self.predicate else last

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samediff.core.dtypes import Array
+from samediff.core.errors import ShapeError
 from samediff.core.shapes import LongShapeDescriptor
 from samediff.ops.primitives.base import Primitive
 from samediff.ops.primitives.movement import (
@@ -34,7 +35,8 @@ class MatMul(Primitive):
 
     def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
         left, right = inputs
-        assert left.shape[:-2] == right.shape[:-2] and left.shape[-1] == right.shape[-2], inputs
+        if left.shape[:-2] != right.shape[:-2] or left.shape[-1] != right.shape[-2]:
+            raise ShapeError(f"cannot multiply {left} by {right}")
         return LongShapeDescriptor(left.shape[:-1] + right.shape[-1:], left.dataType)
 
     def compute(self, *arrays: Any) -> Any:

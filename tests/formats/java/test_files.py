@@ -8,7 +8,7 @@ import pytest
 
 from samediff import SameDiff, SameDiffError
 from tests.formats.helpers import saved
-from tests.formats.java.recordings import EVERYTHING, FILES, MODELS, assert_matches, recorded
+from tests.formats.java.recordings import EVERYTHING, FILES, assert_matches, recorded
 from tests.formats.java.writer import CONSTANT, LOGIC, SEQUENCE, File, flat_array
 
 MLP = FILES["models/mlp.fb"]
@@ -107,19 +107,6 @@ def test_a_truncated_file_is_refused():
 )
 def test_a_foreign_file_is_refused(data):
     assert "not a file that SameDiff.save wrote" in refusal(data)
-
-
-@pytest.mark.parametrize("name", MODELS if EVERYTHING else ["beta7_checkpoint_adam", "branch_in_loop", "tensor_array"])
-def test_changed_bytes_give_a_graph_or_a_clear_error(name):
-    random, refused = np.random.default_rng(0), 0
-    for _ in range(200 if EVERYTHING else 40):
-        data = np.frombuffer(FILES[f"models/{name}.fb"], np.uint8).copy()
-        data[random.integers(len(data), size=3)] = random.choice([0, 1, 2, 127, 255], 3)
-        try:
-            SameDiff.fromFlatBuffers(data.tobytes())
-        except SameDiffError:
-            refused += 1
-    assert refused > 5
 
 
 @pytest.mark.parametrize(

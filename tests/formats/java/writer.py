@@ -35,6 +35,13 @@ def _built(builder, value, done):
     return done[id(value)]
 
 
+def finished(root):
+    """The file that starts from this table."""
+    builder = flatbuffers.Builder()
+    builder.Finish(_built(builder, root, {}))
+    return bytes(builder.Output())
+
+
 def flat_array(value, order="C"):
     array = np.asarray(value)
     layout = [array.ndim, *array.shape, *[1] * array.ndim, 8 * (not array.size), 1, ord(order.lower())]
@@ -116,9 +123,7 @@ class File:
             {6: [self.variables[name][0] for name in reads]} | node
             for node, reads in zip(self.nodes, self._reads, strict=True)
         ]
-        builder = flatbuffers.Builder()
-        builder.Finish(_built(builder, {1: list(self.variables.values()), 2: nodes} | self.root, {}))
-        return bytes(builder.Output())
+        return finished({1: list(self.variables.values()), 2: nodes} | self.root)
 
     def load(self, backend="numpy", **options):
         return SameDiff.fromFlatBuffers(self.data(), backend=backend, **options)

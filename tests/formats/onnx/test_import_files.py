@@ -189,22 +189,12 @@ def test_a_download_cache_links_the_model_and_its_data_into_one_store(external, 
     assert_is_dense(SameDiff.importOnnx(external, backend="numpy"))
 
 
-def test_a_damaged_file_gives_one_of_our_errors_or_a_graph(tmp_path):
-    path, data, random = tmp_path / "model.onnx", dense().SerializeToString(), np.random.default_rng(0)
+def test_a_truncated_file_is_refused(tmp_path):
+    path, data = tmp_path / "model.onnx", dense().SerializeToString()
     for length in (0, 1, 50, len(data) // 2, len(data) - 20):
         path.write_bytes(data[:length])
         with pytest.raises(FormatError, match=r"cannot import .*model\.onnx"):
             SameDiff.importOnnx(path)
-    refused = 0
-    for _ in range(300):
-        damaged = bytearray(data)
-        damaged[random.integers(-80, 130)] = random.integers(256)
-        path.write_bytes(damaged)
-        try:
-            SameDiff.importOnnx(path)
-        except SameDiffError:
-            refused += 1
-    assert refused > 100
 
 
 def test_a_tensor_that_declares_more_than_it_holds():

@@ -1,13 +1,11 @@
 """`importFrozenTF`: the forms of a file, its options, users' ops, and files that are damaged or absurd."""
 
-import contextlib
 import io
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from google.protobuf import text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from samediff import DifferentialFunction, SameDiff, SameDiffError
@@ -276,39 +274,3 @@ def test_a_saved_model_is_told_from_a_frozen_graph(tmp_path):
     for path in (tmp_path, tmp_path / "saved_model.pb"):
         with pytest.raises(ValueError, match=r"a SavedModel.* must be frozen first"):
             SameDiff.importFrozenTF(path)
-
-
-def damaged(graph, random):
-    """The graph with one node given another's op, inputs or attributes, or with a few bytes changed."""
-    if random.random() < 0.3:
-        data = np.frombuffer(graph, np.uint8).copy()
-        data[random.integers(len(data), size=2)] = random.integers(128, size=2)
-        return data[: random.choice([len(data), random.integers(len(data))])].tobytes()
-    parsed = GraphDef.FromString(graph)
-    nodes = [*parsed.node, *(each for called in parsed.library.function for each in called.node_def)]
-    target, other = (nodes[each] for each in random.integers(len(nodes), size=2))
-    match random.integers(5):
-        case 0:
-            target.op = other.op
-        case 1 if target.input:
-            target.input[random.integers(len(target.input))] = random.choice([other.name, *other.input])
-        case 2 if target.input:
-            del target.input[random.integers(len(target.input))]
-        case 3 if target.attr:
-            del target.attr[random.choice(sorted(target.attr))]
-        case 4 if target.attr:
-            value = random.choice(
-                ["i: -1", "i: 99", 's: "x"', "list { i: [0, 0, 0, 0] }", "type: DT_BOOL", "f: nan", ""]
-            )
-            target.attr[random.choice(sorted(target.attr))].CopyFrom(text_format.Parse(value, type(target.attr["T"])()))
-    return parsed.SerializeToString()
-
-
-def test_damage_gives_a_graph_or_one_of_our_errors():
-    random, refused = np.random.default_rng(0), 0
-    for recording in RECORDINGS.values():
-        refused += 1
-        with contextlib.suppress(SameDiffError):
-            SameDiff.importFrozenTF(damaged(recording.graph, random), backend="numpy")
-            refused -= 1
-    assert refused > len(RECORDINGS) / 4

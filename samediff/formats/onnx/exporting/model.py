@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper
 
 from samediff.compiler.control import unmeasured
 from samediff.compiler.program import Input, Program
 from samediff.core.dtypes import Array, DataType
-from samediff.core.errors import FormatError
+from samediff.core.errors import FormatError, refusing_depth
 from samediff.core.graph import Graph
 from samediff.core.memory import paused_collector
 from samediff.core.sizes import as_atom
@@ -29,6 +30,7 @@ OPSET, IR_VERSION = 18, 8  # those of ONNX 1.13: the first with bitwise ops and 
 
 
 @paused_collector()
+@refusing_depth()
 def model_of(graph: Graph, outputs: Sequence[SDVariable], training: bool) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without its weights, and those by name."""
     computed = [each for each in outputs if each.creator]
@@ -54,10 +56,13 @@ def model_of(graph: Graph, outputs: Sequence[SDVariable], training: bool) -> tup
     fed = [each for each in variables if each.isPlaceHolder() and (each in needed or values[each] in read)]
     scope.inputs = [(values[each], each.getShape()) for each in fed]
     own_outputs(scope, [each.label for each in outputs])
-    main = Naming(each.label for each in (*variables, *outputs)).graph(scope, "samediff", top=True)
-    model = helper.make_model(
-        main, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="samediff"
-    )
+    try:
+        main = Naming(each.label for each in (*variables, *outputs)).graph(scope, "samediff", top=True)
+        model = helper.make_model(
+            main, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="samediff"
+        )
+    except DecodeError:
+        raise FormatError("loops and branches are nested more deeply than Protocol Buffers allow, about 30") from None
     return model, {each.label: array for each, array in weights.items() if values[each] in read}
 
 

@@ -143,3 +143,23 @@ def test_the_largest_magnitude_keeps_special_values(sd, dtype, special_value):
         value = np.ones(200_003, dtype)
         value[position] = special_value
         np.testing.assert_array_equal(f(value), abs(special_value))
+
+
+def test_the_shares_of_a_product_do_not_go_by_a_size_that_is_found_after_it(sd):
+    x = sd.placeHolder("x", "float64", "batch", 30)
+    gram = x.T @ x
+    f = sd.function([x], sd.math.tanh(gram[gram[0] > 0] @ x.T))
+    for batch in (3, 2000, 50):
+        value = normal(batch, 30) / 30
+        expected = value.T @ value
+        close(f(value), np.tanh(expected[expected[0] > 0] @ value.T))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_products_over_one_batch_agree_on_their_shares(sd, order):
+    x, y = sd.placeHolder("x", "float64", "batch", 30), sd.placeHolder("y", "float64", "batch", "width")
+    f = sd.function([x, y], [(x * x).T @ x, (x * x).T @ y][::order])
+    for rows in (600, 5):
+        values = normal(rows, 30), normal(rows, 200)
+        for actual, right in zip(f(*values)[::order], values, strict=True):
+            close(actual, (values[0] ** 2).T @ right)

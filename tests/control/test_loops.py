@@ -9,7 +9,8 @@ import pytest
 
 from samediff import SameDiff, SameDiffError
 from tests.control.helpers import DOUBLE, LONG, close, counting_square, iterate, normal, orders, repeat, slopes
-from tests.control.random_loops import compare_with_unrolled
+from tests.fuzz.checks import PLAIN, Trial, check_backend, check_unrolled
+from tests.fuzz.graphs import nested_recipe
 
 both_loops = pytest.mark.parametrize("loop", [repeat, iterate])
 checkpoints = pytest.mark.parametrize("checkpoint", [False, True])
@@ -282,4 +283,6 @@ def test_a_carried_sum_is_rounded_at_each_step_whatever_is_requested(sd, dtype):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_nests_agree_with_their_unrolled_form(seed, backend):
-    compare_with_unrolled(seed, backend)
+    trial = Trial(nested_recipe(seed), PLAIN)
+    check_unrolled(trial)
+    check_backend(trial, backend)

@@ -5,8 +5,9 @@ import pytest
 
 from samediff import SameDiff
 from samediff.compiler.cuda import control, grouping, products, splitting, tasks
-from tests.compiler.random_graphs import compare_backends
-from tests.control.random_loops import compare_with_unrolled
+from tests.fuzz.checks import Trial, check_backend
+from tests.fuzz.graphs import Allowed, nested_recipe
+from tests.fuzz.recipes import Recipe
 from tests.ops import test_table as table
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -38,13 +39,13 @@ def as_if_large(monkeypatch):
 def test_random_graphs(seed, request):
     if seed % 4:
         request.getfixturevalue("as_if_large")
-    compare_backends(seed, "cuda")
+    check_backend(Trial(Recipe.seeded(seed), Allowed()), "cuda")
 
 
 def test_random_loops_and_branches(seed, request):
     if seed % 3:
         request.getfixturevalue("as_if_large")
-    compare_with_unrolled(seed, "cuda")
+    check_backend(Trial(nested_recipe(seed), Allowed()), "cuda")
 
 
 def test_rows_of_the_op_table(row, as_if_large):

@@ -87,7 +87,7 @@ def schedule_kernel(
     turned = across_rows(found, lengths, local, target, steady)
     if turned:
         (found, block), grain = turned, 16
-    fixed = next((store.shares for store in kernel if isinstance(store, ByDepth)), None)
+    (fixed,) = {store.shares for store in kernel if isinstance(store, ByDepth)} or [None]
     few = 0 if fixed is not None else few_rows(kernel, target)
     # Only what passes between this kernel and others has to move between the threads' caches.
     passed = (x for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
@@ -125,7 +125,7 @@ def _block_and_grain(kernel: list[Store], rows: Dim, row_bytes: Dim, target: Tar
             minimum(maximum(_PRODUCT_BLOCK_BYTES // row_bytes, _PRODUCT_ROWS // 2), 2 * _PRODUCT_ROWS) // step * step
         )
         streamed = any(right_bytes(store) >= STREAMED_BYTES for store in tiled)
-        block = maximum(block, 2 * _PRODUCT_ROWS // step * step if streamed else step)
+        block = maximum(block, step, 2 * _PRODUCT_ROWS // step * step * streamed)
     else:
         # A statement over the rows alone runs them in the lanes of a vector, as does one that transposes.
         grain = 16 if estimate(row_bytes) * 16 <= 4 * _BLOCK_BYTES or any(map(_reads_columns, kernel)) else 1

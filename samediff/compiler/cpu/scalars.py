@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from samediff.compiler.cpu.ir import Function, Value, literal, mangled, type_of
+from samediff.compiler.cpu.ir import NULL, Function, Value, literal, mangled, type_of
 from samediff.core.dtypes import DataType
 
 _FLOAT_RELATIONS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
@@ -197,6 +197,9 @@ def write(function: Function, pointer: Value, value: Value, mask: Value | None) 
     """Store consecutive elements, or with a vector of addresses scattered ones."""
     if mask is None and pointer.lanes == 1:
         return function.store(pointer, value)
+    if mask and value.kind in ("i8", "i16", "i32") and function.module.target.has("avx512f"):
+        # If LLVM can see that just one lane is stored, and the value was narrowed, it stores the wide one.
+        mask = function.binary("and", mask, function.compare("ne", function.parameters[0], NULL))
     name = f"llvm.masked.{'scatter' if pointer.lanes > 1 else 'store'}.{mangled(value)}.{mangled(pointer)}"
     function.call(
         name, "void", 1, value, pointer, literal(1, "i32"), function.splat(mask or literal(1, "i1"), value.lanes)

@@ -6,6 +6,7 @@ That is its rows, unless the largest of its three matrices can be split another 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,8 +17,8 @@ from samediff.compiler.cpu.vectorize import slope
 from samediff.compiler.cpu.work import SHARE_WORK, STREAMED_BYTES, few_rows, is_wide, padded, right_bytes, work_of
 from samediff.compiler.expressions import Access, Buffer, load
 from samediff.compiler.rows import regrouped
-from samediff.compiler.statements import Statement, Store, box, estimate, extent
-from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute, unknowns
+from samediff.compiler.statements import Sizing, Statement, Store, box, estimate, extent
+from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute
 
 _USUAL_BATCH = 128
 S = TypeVar("S", bound=Store)
@@ -42,6 +43,12 @@ class ByColumns(Store):
 
 def with_shared_axes(statements: Sequence[Statement], target: Target, fixed: Container[Buffer]) -> Iterator[Statement]:
     """The statements, with the axis to share first in each product. All threads can keep a copy of what is `fixed`."""
+    # The shares go by the work of other statements too, whose sizes must have been found by then.
+    for _, stretch in itertools.groupby(statements, lambda each: isinstance(each, Sizing)):
+        yield from _with_shared_axes(list(stretch), target, fixed)
+
+
+def _with_shared_axes(statements: Sequence[Statement], target: Target, fixed: Container[Buffer]) -> Iterator[Statement]:
     stores = [each for each in statements if isinstance(each, Store)]
     products = [x for x in stores if x.product and not x.matrix_axes()[0] and x.target.buffer not in fixed]
     with_large = {
@@ -52,31 +59,15 @@ def with_shared_axes(statements: Sequence[Statement], target: Target, fixed: Con
         extent(x.axes[0]) for x in stores if x not in with_large and is_wide(x) and few_rows([x], target, False) != 0
     }
     along_batch = {x for x in products if _sums_over_batch(x, target) and extent(x.reduced[0]) not in few}
-    useful = _useful_shares(stores, target) if products else {}
+    # One count for all: products with the same depth may join one kernel, which has one number of shares.
+    useful = work_of(stores, target) // (2 * SHARE_WORK) if products else 0
     for each in statements:
         if not isinstance(each, Store) or not each.product or (each not in along_batch and each not in with_large):
             yield each
         elif slope(each.product.right, each.axes[1]) == 1:
-            most = useful[unknowns(each.count())]
-            yield from _by_depth(each, maximum(minimum(most, extent(each.reduced[0]), target.threads), 1))
+            yield from _by_depth(each, maximum(minimum(useful, extent(each.reduced[0]), target.threads), 1))
         else:
             yield _reordered(each, ByColumns, (each.axes[1], each.axes[0], *each.reduced))
-
-
-def _useful_shares(stores: Sequence[Store], target: Target) -> dict[frozenset[Atom], Dim]:
-    """By the unknown sizes of a product, how many shares the work that has no further unknowns would repay.
-
-    A further one may not have been measured yet when the product runs.
-    """
-    groups: dict[frozenset[Atom], list[Store]] = {}
-    for store in stores:
-        groups.setdefault(unknowns(store.count()), []).append(store)
-    return {
-        sizes: work_of([x for some, group in groups.items() if some <= sizes for x in group], target)
-        // (2 * SHARE_WORK)
-        for sizes, own in groups.items()
-        if any(store.product for store in own)
-    }
 
 
 def _sizes(store: Store) -> list[int]:

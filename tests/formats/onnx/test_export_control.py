@@ -5,33 +5,24 @@ import onnxruntime
 import pytest
 
 from samediff import DataType, SameDiff
-from tests.compiler.random_graphs import RandomGraph
-from tests.control import random_loops
 from tests.control.helpers import orders
 from tests.formats.onnx.exported import assert_as_reference, export, exported_values, op_types, run, session_of
 from tests.formats.onnx.test_export_ops import EVERYTHING
+from tests.fuzz.checks import SMOOTH, Trial, check_exported
+from tests.fuzz.graphs import nested_recipe
+from tests.fuzz.recipes import Recipe
 
 DOUBLE = DataType.DOUBLE
 
 
 @pytest.mark.parametrize("seed", range(400 if EVERYTHING else 30))
 def test_random_graphs(seed):
-    graph = RandomGraph(seed)
-    assert_as_reference(graph.sd, graph.feed, graph.outputs, 1e-9 if graph.dtype is np.float64 else 2e-3)
+    check_exported(Trial(Recipe.seeded(seed), SMOOTH))
 
 
 @pytest.mark.parametrize("seed", range(100 if EVERYTHING else 12))
-def test_random_nests_of_loops_and_branches(monkeypatch, seed):
-    order = 1 + (EVERYTHING and seed % 4 == 0)
-    expected = random_loops.derivatives(seed, random_loops.Unrolled, "numpy", order)
-
-    def through_onnx(sd, inputs, outputs):
-        return lambda *arrays: exported_values(sd, {x.name(): a for x, a in zip(inputs, arrays, strict=True)}, outputs)
-
-    monkeypatch.setattr(SameDiff, "function", through_onnx)
-    found = random_loops.derivatives(seed, random_loops.Structured, "numpy", order)
-    for actual, wanted in zip(found, expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, rtol=1e-7, atol=1e-8 * np.abs(wanted).max(initial=1), strict=True)
+def test_random_nests_of_loops_and_branches(seed):
+    check_exported(Trial(nested_recipe(seed), SMOOTH))
 
 
 def test_a_while_loop_with_any_trip_count():

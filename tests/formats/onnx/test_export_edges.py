@@ -3,14 +3,22 @@
 import numpy as np
 import pytest
 
-from samediff import Conv2DConfig, DataType, DeConv2DConfig, Pooling2DConfig, SameDiff
+from samediff import Composite, Conv2DConfig, DataType, DeConv2DConfig, Pooling2DConfig, SameDiff
 from samediff.ops.primitives.elementwise import BY_NAME
-from tests.compiler.random_graphs import Formula
 from tests.formats.onnx.exported import assert_as_reference, export, exported_values, run
 
 NAN, INF = np.nan, np.inf
 INTEGERS = [dtype for dtype in DataType if dtype.is_integer]
 FLOATS = [np.float32, np.float64]
+
+
+class Formula(Composite):
+    def __init__(self, sd, inputs, formula):
+        super().__init__(sd, inputs)
+        self.formula = formula
+
+    def opName(self):
+        return "formula"
 
 
 def graph_of(unknown=False, **feed):

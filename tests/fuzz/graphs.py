@@ -61,7 +61,8 @@ class RandomGraph:
         while shape and not self.is_small(shape):
             shape.pop()
         self.values, self.name = [], "first"
-        self.values.append(self.source(Choices(bytes([choose.pick([0, 0, 0, 1, 3])])), shape, choose.pick(self.floats)))
+        dtype = choose.pick(self.dtypes if choose.chance(0.2) else self.floats)
+        self.values.append(self.source(Choices(bytes([choose.pick([0, 0, 0, 1, 3])])), shape, dtype))
         self.grow(list(enumerate(recipe.steps)))
         self.outputs = [x for place, x in enumerate(self.values) if place not in self._read] + [
             choose.pick(self.values)

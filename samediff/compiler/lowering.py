@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from samediff.compiler.control import Branch, Loop, measured_within
-from samediff.compiler.elements import in_image, strided
 from samediff.compiler.expressions import (
     Access,
     Buffer,
     Expr,
-    constant,
     guarded,
     index_value,
     load,
     select,
-    walk,
 )
-from samediff.compiler.placement import Placement, is_library, is_patch, storage_of, with_patches_last
+from samediff.compiler.placement import Placement, is_library, storage_of, with_patches_last
 from samediff.compiler.products import is_tiled, lower_product
 from samediff.compiler.program import Item, Node, Program
-from samediff.compiler.simplify import number_in
 from samediff.compiler.statements import (
     Choose,
     Library,
@@ -34,9 +29,9 @@ from samediff.compiler.statements import (
     Step,
     Store,
     box,
-    estimate,
 )
 from samediff.compiler.stores import Stores, axes_in
+from samediff.compiler.updates import is_selection, lower_in_place, lower_overlap, lower_update
 from samediff.core.dtypes import DataType
 from samediff.core.shapes import flatten, without
 from samediff.core.sizes import Dim, Shape, product, unknowns
@@ -71,20 +66,6 @@ def lower(program: Program, state: int) -> Lowered:
 
 def _argument(node: Node) -> Buffer:
     return Buffer(node.dtype, product(node.shape), "argument")
-
-
-def _pads(update: Node) -> bool:
-    """Whether an update puts a border round short rows, where filling and copying beats testing each vector."""
-    base, piece = update.inputs
-    return number_in(base) is not None and len(base.shape) > 1 and base.shape[-1] != piece.shape[-1]
-
-
-def _frames(update: Node) -> bool:
-    """Whether an update pads a large image, leaving its last axis as it is."""
-    primitive, (base, piece) = update.primitive, update.inputs
-    assert isinstance(primitive, Update)
-    plain = primitive.mode == "set" and set(primitive.steps) == {1} and number_in(base) is not None
-    return plain and len(base.shape) > 2 and base.shape[-1] == piece.shape[-1] and estimate(product(base.shape)) > 4096
 
 
 class _Lowering(Stores):
@@ -239,85 +220,16 @@ class _Lowering(Stores):
             start = start + piece.shape[primitive.axis]
 
     def _update(self, primitive: Update | Scatter, node: Node) -> None:
-        base, piece, *indices = node.inputs
-        # The axes before the first scattered one go outside the indices' own, so that threads can share them.
-        split = len(indices[0].shape) if indices else 0
-        leading = range(split, split + min(primitive.axes)) if isinstance(primitive, Scatter) else range(0)
-        axes, index = box(piece.shape, [*leading, *(axis for axis in range(len(piece.shape)) if axis not in leading)])
         if node in self.placement.overwritten:
-            buffer = self.buffers[node] = self.buffer(base)
-            for operand in (piece, *indices):
-                # An operand that reads the buffer must not see it half overwritten.
-                key = (operand, index[: len(operand.shape)], ())
-                if any(each.op == "load" and each.detail.buffer is buffer for each in walk(self.value(*key))):
-                    self.known[key] = load(Access(self.temporary(operand), flatten(key[1], operand.shape)))
-        elif isinstance(primitive, Update) and not is_patch(node) and not _pads(node) and not _frames(node):
-            return self._elementwise(primitive, node)
-        elif isinstance(primitive, Update) and _frames(node):
-            return self._framed(primitive, node)
+            self.buffers[node] = self.buffer(node.inputs[0])
+            lower_in_place(self, primitive, node, self.buffers[node])
+        elif is_selection(node):
+            self._elementwise(primitive, node)
         else:
-            buffer = self._allocate(node)
-            self.fill(buffer, node.shape, lambda at: self.value(base, at))
-        if isinstance(primitive, Update):
-            target = Access(buffer, flatten(strided(primitive, index), node.shape))
-        else:
-            target = self.indexed(
-                lambda at: Access(buffer, flatten(at, node.shape)), node.shape, primitive.axes, indices, index
-            )
-        value = self.value(piece, index)
-        ordered = axes_in(index[:split])
-        if target.offset:
-            ordered = tuple(axis for axis in ordered if axis not in unknowns(target.position))
-        self.emit(
-            axes,
-            target,
-            value
-            if primitive.mode == "set"
-            else load(target).apply("accumulate" if primitive.mode == "add" else primitive.mode, value),
-            ordered=ordered,
-        )
-
-    def _framed(self, primitive: Update, node: Node) -> None:
-        """Write the piece, and then the base in the slabs before and after it along each axis."""
-        (base, piece), buffer = node.inputs, self._allocate(node)
-
-        def part(starts: Shape, shape: Shape, source: Node) -> None:
-            axes, index = box(shape)
-            at = tuple(map(operator.add, starts, index))
-            self.emit(
-                axes, Access(buffer, flatten(at, node.shape)), self.value(source, at if source is base else index)
-            )
-
-        part(primitive.starts, piece.shape, piece)
-        for axis, (start, size) in enumerate(zip(primitive.starts, piece.shape, strict=True)):
-            for first, count in ((0, start), (start + size, node.shape[axis] - start - size)):
-                starts = (*primitive.starts[:axis], first, *[0] * (len(node.shape) - axis - 1))
-                part(starts, (*piece.shape[:axis], count, *node.shape[axis + 1 :]), base)
+            lower_update(self, primitive, node, self._allocate(node))
 
     def _overlap(self, primitive: Overlap, node: Node) -> None:
-        (patches,), start, rank = node.inputs, primitive.axis, len(primitive.image)
-        buffer, order = self._allocate(node), list(range(len(patches.shape)))
-        sides = zip(
-            primitive.image, primitive.counts(), primitive.kernel, primitive.strides, primitive.dilations, strict=True
-        )
-        if all(
-            size == count * kernel and (stride, dilation) == (kernel, 1)
-            for size, count, kernel, stride, dilation in sides
-        ):
-            # The windows just cover the image, as those of most pools do.
-            axes, index = box(patches.shape)
-            place = Access(buffer, flatten(in_image(primitive, index), node.shape))
-            return self.emit(axes, place, self.value(patches, index))
-        self.fill(buffer, node.shape, lambda _: constant(0, node.dtype))
-        if len(order) == start + 2 * rank:
-            # With no axis after the image, run along that for each tap, so that a vector overlaps no recent one.
-            order[start:] = order[start + rank :] + order[start : start + rank]
-        axes, index = box(patches.shape, order)
-        target = Access(buffer, flatten(in_image(primitive, index), node.shape))
-        # Windows overlap, so their additions must not be split among threads, nor be read before they are done.
-        sliding = axes_in(index[start : start + 2 * rank])
-        ordered = tuple(axis for axis in axes if axis in sliding)[:1]
-        self.emit(axes, target, load(target).apply("accumulate", self.value(patches, index)), ordered=ordered)
+        lower_overlap(self, primitive, node, self._allocate(node))
 
     def _matmul(self, primitive: MatMul, node: Node) -> None:
         reader, last = self.placement.only_readers.get(node), len(node.shape) - 1

@@ -339,3 +339,12 @@ def test_a_formula_cannot_leak_its_variables(sd, x):
     variant(Hypot, formula=lambda self, x: leaked.append(x * 2) or leaked[0] + 1)(sd, x)
     with pytest.raises(SameDiffError, match="only inside"):
         leaked[0] + 1
+
+
+def test_an_own_op_that_skips_the_base_constructor_is_refused(sd, x):
+    class Forgetful(Cube):
+        def __init__(self, sd, x):
+            self.x = x
+
+    with pytest.raises(SameDiffError, match=r"Forgetful.__init__ must call super"):
+        Forgetful(sd, x)

@@ -109,5 +109,6 @@ class SDBitwise(Namespace):
         >>> sd.bitwise.bitsHammingDistance(np.int8([-1, 3]), np.int8([0, 1])).eval()
         array(9)
         """
-        _require_integers(common_type(x, y))
-        return p.cast(_ones(self.xor(x, y)), DataType.LONG).sum()
+        differing = self.xor(x, y)
+        _require_integers(differing.dataType())
+        return p.cast(_ones(differing), DataType.LONG).sum()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from samediff.core.dtypes import Array, DataType, as_array, float_type, promote_number, promote_types
-from samediff.core.errors import ArgumentError
+from samediff.core.errors import ArgumentError, DataTypeError
 from samediff.core.graph import Graph
 from samediff.core.shapes import broadcast_shapes
 from samediff.core.sizes import Size
@@ -95,6 +95,14 @@ def align_numbers(graph: Graph, *operands: Any) -> list[SDVariable]:
 def align_floats(graph: Graph, *operands: Any) -> list[SDVariable]:
     """`align` for an op with a float result."""
     return align(graph, *operands, dtype=float_type(common_type(*operands)))
+
+
+def align_bits(graph: Graph, x: Any, y: Any) -> list[SDVariable]:
+    """`align` for a bitwise op, which cannot fall back on DOUBLE where no integer dtype holds both."""
+    first, second = common_type(x), common_type(y)
+    if first.is_integer and second.is_integer and common_type(x, y).is_float:
+        raise DataTypeError(f"no integer dtype holds both {first} and {second}; convert one with castTo")
+    return align(graph, x, y)
 
 
 def align_to_compare(graph: Graph, *operands: Any) -> list[SDVariable]:

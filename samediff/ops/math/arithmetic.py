@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from samediff.ops.bitwise import SDBitwise
 from samediff.ops.classes import scalar
 from samediff.ops.namespace import Namespace, OpMethod, op
-from samediff.ops.operands import Operand, align, align_floats, align_numbers
+from samediff.ops.operands import Operand, align, align_bits, align_floats, align_numbers
 from samediff.ops.primitives import elementwise as p
 
 if TYPE_CHECKING:
@@ -129,17 +129,17 @@ class Arithmetic(Namespace):
     @op("and")
     def and_(self, x: Operand, y: Operand) -> SDVariable:
         """x & y: logical on BOOL, bitwise on integers."""
-        return p.AND(*align(self.graph, x, y))
+        return p.AND(*align_bits(self.graph, x, y))
 
     @op("or")
     def or_(self, x: Operand, y: Operand) -> SDVariable:
         """x | y: logical on BOOL, bitwise on integers."""
-        return p.OR(*align(self.graph, x, y))
+        return p.OR(*align_bits(self.graph, x, y))
 
     @op("xor")
     def xor(self, x: Operand, y: Operand) -> SDVariable:
         """x ^ y: logical on BOOL, bitwise on integers."""
-        return p.XOR(*align(self.graph, x, y))
+        return p.XOR(*align_bits(self.graph, x, y))
 
     @op("not")
     def not_(self, x: SDVariable) -> SDVariable:

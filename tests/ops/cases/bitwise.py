@@ -54,6 +54,10 @@ ROWS = [
         for dtype in (np.int8, np.uint16, np.int64)
     ),
     Refusal("bitwise.and_", (MATRIX, 1), DataTypeError, "takes integers"),
+    *(
+        Refusal(f"bitwise.{name}", (np.uint64([1]), np.int64([1])), DataTypeError, "holds both UINT64 and LONG")
+        for name in ("and_", "or_", "xor", "bitsHammingDistance")
+    ),
     Refusal("bitwise.bitRotl", (MASK, 1), DataTypeError, "takes integers"),
     Refusal("bitwise.leftShift", (WHOLE, 0.5), DataTypeError, "takes integers"),
     Refusal("bitwise.bitsHammingDistance", (MASK, MASK), DataTypeError, "takes integers"),

@@ -111,6 +111,7 @@ class Definition(NamedTuple):
     formula: Callable[..., Any]
     gradient: Callable[..., Sequence[SDVariable | None]] | None
     is_loss: bool
+    linear_in: int | None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _definition, (self.formula.__qualname__,)
@@ -128,16 +129,18 @@ def op(
     gradient: Callable[..., Sequence[SDVariable | None]] | None = None,
     loss: bool = False,
     scalar: Callable[..., Composite] | None = None,
+    linear_in: int | None = None,
 ) -> Callable[[Callable[Concatenate[Any, P], R]], OpMethod[P, R]]:
     """Define an op by its method, whose code is the formula. `name` is its `opName`.
 
     Variables and arrays among the arguments become the op's inputs, and the rest its settings. The optional
     `gradient(grad, result, *arguments)` returns one gradient for each input. A call with a variable and a
-    number adds the op class `scalar` instead, if there is one.
+    number adds the op class `scalar` instead, if there is one. `linear_in` is the position of an input in which
+    the op is linear, where its formula does not show that.
     """
 
     def decorate(formula: Callable[Concatenate[Any, P], R]) -> OpMethod[P, R]:
-        definition = _DEFINITIONS[formula.__qualname__] = Definition(name, formula, gradient, loss)
+        definition = _DEFINITIONS[formula.__qualname__] = Definition(name, formula, gradient, loss, linear_in)
         code = formula.__code__
         parameters = code.co_varnames[1 : code.co_argcount]
         variadic = (

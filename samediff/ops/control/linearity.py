@@ -74,6 +74,16 @@ def _common(forms: Iterable[_Form]) -> _Form:
     return functools.reduce(operator.and_, forms, _Form.ZERO)
 
 
+def _varies_in(group: Sequence[int], inputs: Sequence[_Form]) -> bool:
+    """Whether the inputs at the positions `group` are linear, and the others fixed."""
+    return bool(group) and all((_Form.LINEAR if k in group else _Form.FIXED) in form for k, form in enumerate(inputs))
+
+
+def _linear_if(linear: bool, inputs: Sequence[_Form]) -> _Form:
+    """The form of a result, which is fixed if all the inputs are."""
+    return _common(inputs) & _Form.FIXED | (_Form.LINEAR if linear else _Form.ANY)
+
+
 def _form_of(variable: SDVariable, forms: dict[SDVariable, _Form]) -> _Form:
     if variable in forms:
         return forms[variable]
@@ -101,10 +111,8 @@ class _Analysis:
             return [_Form.ZERO]
         if isinstance(op, Apply):
             return [_primitive(op, inputs)]
-        if isinstance(op, Defined) and op.opName() == "solve" and op._definition.gradient:
-            # Its body may eliminate with both sides in one array.
-            linear = _Form.FIXED in inputs[0] and _Form.LINEAR in inputs[1]
-            return [_common(inputs) & _Form.FIXED | (_Form.LINEAR if linear else _Form.ANY)]
+        if isinstance(op, Defined) and (position := op.method()[1].linear_in) is not None:
+            return [_linear_if(_varies_in([position], inputs), inputs)]
         if isinstance(op, Expanded):
             return self._call(op.body(), inputs)
         if isinstance(op, Cond):
@@ -117,7 +125,7 @@ class _Analysis:
             return results if _Form.FIXED in results[0] else [_Form.ANY] * len(results)
         # A NumPy kernel cannot be looked into, so it is trusted.
         linear = _Form.ANY not in inputs and any(_Form.LINEAR in each for each in inputs)
-        return [_common(inputs) & _Form.FIXED | (_Form.LINEAR if linear else _Form.ANY)] * len(op.results)
+        return [_linear_if(linear, inputs)] * len(op.results)
 
     def _loop(self, body: Body, inputs: list[_Form], count: int) -> list[_Form]:
         while True:
@@ -145,11 +153,7 @@ def _primitive(op: Apply, inputs: list[_Form]) -> _Form:
     if isinstance(op.primitive, elementwise.Cast) or not op.results[0].dataType().is_float:
         # An integer is linear only as a zero, which may then be converted.
         floats = list(range(len(inputs))) if op.results[0].dataType().is_float or inputs == [_Form.ZERO] else []
-    linear = any(
-        group and all((_Form.LINEAR if k in group else _Form.FIXED) in form for k, form in enumerate(inputs))
-        for group in _linear_in(op.primitive, floats)
-    )
-    return _common(inputs) & _Form.FIXED | (_Form.LINEAR if linear else _Form.ANY)
+    return _linear_if(any(_varies_in(group, inputs) for group in _linear_in(op.primitive, floats)), inputs)
 
 
 _MOVES = (

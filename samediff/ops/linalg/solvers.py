@@ -71,7 +71,8 @@ def _system(solve: Callable[[SDVariable, SDVariable], SDVariable], matrix: SDVar
 class Solvers(Namespace):
     """The right-hand side is [..., m, k], or with one axis fewer than the matrix, vectors. Batch axes broadcast."""
 
-    @op("solve", gradient=_solve_gradient)
+    # Elimination holds both sides in one array, which hides that the solution is linear in `b`.
+    @op("solve", gradient=_solve_gradient, linear_in=1)
     def _solve(self, a: SDVariable, b: SDVariable, adjoint: bool, lower: bool | None, check: bool) -> SDVariable:
         if lower is not None:
             return TriangularSolve(check, adjoint, lower).results(a, b)[0]

@@ -21,6 +21,7 @@ from samediff.core.errors import (
     UnknownValueError,
     UnsupportedError,
 )
+from samediff.core.extras import MissingExtraError
 from samediff.core.function import DifferentialFunction
 from samediff.core.names import NameScope
 from samediff.core.shapes import LongShapeDescriptor
@@ -84,7 +85,6 @@ from samediff.training.evaluation import (
     RocCurve,
     ROCMultiClass,
 )
-from samediff.training.extras import MissingExtraError
 from samediff.training.history import EvaluationRecord, History, Loss, LossCurve
 from samediff.training.listeners import (
     At,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samediff.core import editing
-from samediff.core.dtypes import Array, DataType, DataTypeLike, as_array, promote_number
+from samediff.core.dtypes import Array, DataType, DataTypeLike, as_array, is_dtype, promote_number
 from samediff.core.enums import VariableType
 from samediff.core.errors import ArgumentError, ShapeError, UnknownNameError
 from samediff.core.forks import cached_property
@@ -21,10 +21,6 @@ from samediff.ops.integers import integers_of
 from samediff.ops.namespace import Namespace
 from samediff.training.schemes import OneInitScheme, WeightInitScheme, ZeroInitScheme
 from samediff.variable import SDVariable
-
-
-def _is_dtype(value: object) -> bool:
-    return isinstance(value, (DataType, str, np.dtype, type))
 
 
 def _split_name(arguments: tuple[Any, ...], name: str | None) -> tuple[str | None, list[Any]]:
@@ -59,7 +55,7 @@ class Building(Namespace):
         The array is copied. Without a scheme the values are zeros, and without a dtype FLOAT.
         """
         name, rest = _split_name(arguments, name)
-        if len(rest) == 1 and not _is_dtype(rest[0]) and not isinstance(rest[0], (WeightInitScheme, int, np.integer)):
+        if len(rest) == 1 and not is_dtype(rest[0]) and not isinstance(rest[0], (WeightInitScheme, int, np.integer)):
             return self._stored(name, VariableType.VARIABLE, rest[0])
         scheme = rest.pop(0) if rest and isinstance(rest[0], WeightInitScheme) else ZeroInitScheme()
         return self._drawn(name, VariableType.VARIABLE, scheme, rest)
@@ -87,12 +83,12 @@ class Building(Namespace):
         return self._drawn(name, VariableType.CONSTANT, OneInitScheme(), list(shape))
 
     def _valued(self, kind: VariableType, name: str | None, rest: list[Any]) -> SDVariable:
-        if len(rest) != 1 + bool(rest and _is_dtype(rest[0])):
+        if len(rest) != 1 + bool(rest and is_dtype(rest[0])):
             raise ArgumentError("expected an optional name, an optional dtype, and one array or number")
         return self._stored(name, kind, rest[-1], DataType.of(rest[0]) if len(rest) == 2 else None)
 
     def _drawn(self, name: str | None, kind: VariableType, scheme: WeightInitScheme, rest: list[Any]) -> SDVariable:
-        dtype = DataType.of(rest.pop(0)) if rest and _is_dtype(rest[0]) else DataType.FLOAT
+        dtype = DataType.of(rest.pop(0)) if rest and is_dtype(rest[0]) else DataType.FLOAT
         shape = integers_of(rest)
         if min(shape, default=1) < 1:
             raise ShapeError(f"the sizes of {name or 'a stored value'!r} must be positive, not {shape}")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
+from samediff.core.extras import imported
 from samediff.ops.namespace import Namespace
-from samediff.training.extras import imported
 
 
 class Importing(Namespace):

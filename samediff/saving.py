@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any, Self, TypeAlias, cast
 
 from samediff.core.errors import ArgumentError, FormatError, UnsupportedError
+from samediff.core.extras import imported
 from samediff.core.graph import require_numbers
 from samediff.ops.namespace import Namespace
 
@@ -108,8 +109,6 @@ class Saving(Namespace):
         With none given, they are those of `setOutputs`, or else the results that no op reads. The weights of a model
         past 2 GB go into a second file, named `path` + ".data".
         """
-        from samediff.training.extras import imported
-
         imported("onnx", "onnx")
         from samediff.formats.onnx.exporting import files, model
 

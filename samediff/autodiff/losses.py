@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from samediff.core.body import ops_behind
 from samediff.core.errors import GraphError
 from samediff.core.graph import Graph
+from samediff.core.text import listed
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
@@ -39,5 +40,4 @@ def choose_losses(graph: Graph) -> list[SDVariable]:
 
 
 def _listed(variables: Sequence[SDVariable]) -> str:
-    shown = ", ".join(repr(variable.label) for variable in variables[:20])
-    return shown + (f" and {len(variables) - 20} more" if len(variables) > 20 else "")
+    return listed([each.label for each in variables], 20)

@@ -80,6 +80,11 @@ NUMBER_TYPES = {member.name: member for member in DataType if member.name != "UT
 _BY_NUMPY = {member.numpy: member for member in NUMBER_TYPES.values() if member is not DataType.BFLOAT16}
 
 
+def is_dtype(value: object) -> bool:
+    """Whether an argument is meant as a dtype, where it could also be a size or an array."""
+    return isinstance(value, (DataType, str, np.dtype, type))
+
+
 @cache
 def promote_types(first: DataType, second: DataType) -> DataType:
     """The dtype of an op on both. A float beats any integer, whatever their widths."""

@@ -10,6 +10,8 @@ from samediff.core.dtypes import DataType
 from samediff.core.errors import OutOfRangeError, SameDiffError, ShapeError
 from samediff.core.sizes import Atom, Dim, Shape, Size, never_negative, product, substitute, terms_of, unknowns
 
+MOST_AXES = 64  # NumPy's limit
+
 
 class LongShapeDescriptor(NamedTuple):
     """The shape and dtype of a value."""

@@ -22,6 +22,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def listed(names: Sequence[str], most: int) -> str:
+    """Such as "'a', 'b' and 3 more"."""
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def table(lines: Iterable[Sequence[Any]], align: str = "<", rule: bool = False) -> str:
     """Cells in columns, with floats to four digits. `rule` underlines the first line.
 

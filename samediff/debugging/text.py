@@ -8,6 +8,7 @@ import numpy as np
 
 from samediff.core.dtypes import Array, DataType
 from samediff.core.shapes import shape_text
+from samediff.core.text import counted
 
 _FEW = 8
 
@@ -43,6 +44,4 @@ def array_text(array: Array) -> str:
 def elements_text(chosen: Array, first: tuple[int, ...]) -> str:
     """Such as ` at [0, 2], and in 4 more elements`. Nothing for a scalar."""
     more = int(chosen.sum()) - 1
-    return (f" at {list(first)}" if first else "") + (
-        f", and in {more:,} more element{'s' * (more > 1)}" if more else ""
-    )
+    return (f" at {list(first)}" if first else "") + (f", and in {counted(more, 'more element')}" if more else "")

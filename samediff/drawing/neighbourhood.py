@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from samediff.core.text import counted
 from samediff.drawing.diagram import Diagram, Edge, Link, Node, Role, Scope
 
 
@@ -27,7 +28,7 @@ def around_node(diagram: Diagram, centre: Node, radius: int) -> None:
     diagram.keep(near)
     for counts, noun in (hidden_inputs, "input"), (hidden_readers, "reader"):
         for node, count in counts.items():
-            about = [f"{count:,} more {noun}{'s' * (count > 1)}"]
+            about = [counted(count, f"more {noun}")]
             stub = Node(Role.OMITTED, node.scope, ["…"], about, reverse=node.reverse, origin=node)
             diagram.nodes.append(stub)
             diagram.edges.append(Edge(stub, node, [], about) if noun == "input" else Edge(node, stub, [], about))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from samediff.core.errors import ArgumentError, ShapeError
@@ -23,19 +24,13 @@ def expected(value: Any, kind: type[T]) -> T:
     return value
 
 
-def of_rank(x: SDVariable, rank: int, what: str = "input") -> Shape:
-    """The shape of `x`, which must have `rank` axes."""
+def of_rank(x: SDVariable, axes: int | Sequence[str], what: str = "the input") -> Shape:
+    """The shape of `x`, which must have that many axes, or those named."""
     shape = x.getShape()
-    if len(shape) != rank:
-        raise ShapeError(f"the {what} must have rank {rank}, not the shape {shape_text(shape)}")
+    if len(shape) != (axes if isinstance(axes, int) else len(axes)):
+        wanted = f"rank {axes}" if isinstance(axes, int) else f"shape [{', '.join(axes)}]"
+        raise ShapeError(f"{what} must have {wanted}, not the shape {shape_text(shape)}")
     return shape
-
-
-def sizes(x: SDVariable, what: str, *axes: str) -> Shape:
-    """The shape of `x`, which must have the axes named."""
-    if len(x.getShape()) != len(axes):
-        raise ShapeError(f"{what} must have shape [{', '.join(axes)}], not {shape_text(x.getShape())}")
-    return x.getShape()
 
 
 def fitted(x: SDVariable, what: str, shape: Shape) -> SDVariable:

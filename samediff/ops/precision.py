@@ -18,16 +18,6 @@ if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
 
-def working(x: SDVariable, *others: SDVariable) -> SDVariable:
-    """`x` as DOUBLE if it or one of `others` is that, else as FLOAT."""
-    return cast(x, float_type(common_type(x, *others)).working)
-
-
-def like(result: SDVariable, *inputs: SDVariable) -> SDVariable:
-    """A result in the float type of the inputs that it came from."""
-    return cast(result, float_type(common_type(*inputs)))
-
-
 class Precision:
     """The float type of an op's results, and the one that it computes in: FLOAT for the 16-bit floats."""
 
@@ -66,3 +56,13 @@ def widened(x: SDVariable) -> tuple[Precision, SDVariable]:
     """The precision of an op with one input, and that input in the working type."""
     precision = Precision(x.graph, x)
     return precision, precision.take(x)
+
+
+def working(x: SDVariable, *others: SDVariable) -> SDVariable:
+    """`x` in the working type of an op on it and `others`."""
+    return Precision(x.graph, x, *others).take(x)
+
+
+def like(result: SDVariable, *inputs: SDVariable) -> SDVariable:
+    """`result` in the type of the results of an op on `inputs`."""
+    return Precision(result.graph, *inputs).give(result)

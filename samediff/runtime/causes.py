@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from samediff.core.source import caller
+from samediff.core.text import listed
 
 if TYPE_CHECKING:
     from samediff.runtime.plan import Plan
@@ -46,5 +47,4 @@ def _purpose(plan: Plan) -> str:
 
 
 def _names(variables: Sequence[SDVariable]) -> str:
-    more = f" and {len(variables) - 6} more" if len(variables) > 6 else ""
-    return ", ".join(repr(each.label) for each in variables[:6]) + more
+    return listed([each.label for each in variables], 6)

@@ -9,8 +9,8 @@ import numpy as np
 
 from samediff.core.dtypes import Array
 from samediff.core.errors import ArgumentError, OutOfRangeError, UnknownNameError
+from samediff.core.extras import imported
 from samediff.core.variable import Variable
-from samediff.training.extras import imported
 
 
 def _label(key: Any) -> Any:

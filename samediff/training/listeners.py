@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, GraphError
-from samediff.training.extras import imported
+from samediff.core.extras import imported
 from samediff.training.history import History, Loss, LossCurve
 from samediff.training.rules import count, instance, number, several
 from samediff.training.state import Best

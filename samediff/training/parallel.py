@@ -15,6 +15,7 @@ import numpy as np
 
 from samediff.core.dtypes import Array, DataType, as_array, promote_types
 from samediff.core.errors import ArgumentError, GraphError
+from samediff.core.extras import imported
 from samediff.core.sizes import Dim
 from samediff.core.variable import Cell
 from samediff.ops.primitives.elementwise import cast
@@ -22,7 +23,6 @@ from samediff.runtime.feeds import Slot, read_sizes
 from samediff.training import shares
 from samediff.training.data import checksum
 from samediff.training.exits import exit_notice
-from samediff.training.extras import imported
 from samediff.training.schedules import Schedule
 from samediff.training.settings import REVISION
 from samediff.training.state import unlisted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf import message, text_format  # type: ignore[import-untyped,unused-ignore]
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from samediff.core.errors import ArgumentError, FormatError, SameDiffError
+from samediff.core.errors import ArgumentError, FormatError
 from samediff.core.files import file_errors
-from samediff.core.memory import paused_collector
 from samediff.formats.importing.node import Node
+from samediff.formats.importing.origin import importing
 from samediff.formats.importing.walk import Importer, keyed
 from samediff.formats.tensorflow.mappings import TABLE
 from samediff.formats.tensorflow.reading import Reader
@@ -43,18 +42,12 @@ def import_graph(
     outputs: str | Sequence[str] | None,
 ) -> None:
     """Build a `GraphDef`, given as a path, a message, bytes or a stream, in the empty graph `sd`."""
-    file = Path(source) if isinstance(source, (str, os.PathLike)) else None
     constants, shapes = ({_plain(name): each for name, each in keyed(given).items()} for given in (constants, shapes))
     wanted = [_plain(each) for each in (outputs if isinstance(outputs, (list, tuple)) else [outputs] * bool(outputs))]
-    try:
-        with paused_collector():
-            reader = Reader(_parsed(source, file), TABLE.own_classes().__contains__)
-            graph, inputs = reader.model(list(dict.fromkeys(wanted)), [*constants, *shapes])
-            _Importer(sd, TABLE, graph).build(inputs, constants, shapes)
-    except OSError:
-        raise
-    except SameDiffError as error:
-        raise error.within(f"cannot import {str(file)!r}" if file else "cannot import the graph") from error.__cause__
+    with importing(source, "the graph") as file:
+        reader = Reader(_parsed(source, file), TABLE.own_classes().__contains__)
+        graph, inputs = reader.model(list(dict.fromkeys(wanted)), [*constants, *shapes])
+        _Importer(sd, TABLE, graph).build(inputs, constants, shapes)
 
 
 def _plain(name: object) -> str:

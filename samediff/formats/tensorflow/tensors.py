@@ -11,6 +11,7 @@ from tensorboard.compat.proto import types_pb2
 from samediff.core.dtypes import Array, DataType
 from samediff.core.errors import FormatError, UnsupportedError
 from samediff.core.memory import aligned_empty
+from samediff.core.shapes import MOST_AXES
 
 # Each element type, with the field that lists its values where a tensor has no raw bytes.
 _TYPES = {
@@ -29,7 +30,6 @@ _TYPES = {
     "BOOL": (DataType.BOOL, "bool_val"),
 }
 _NAMES = {code: name.removeprefix("DT_").removesuffix("_REF") for name, code in types_pb2.DataType.items()}
-_MOST_AXES = 64  # as in NumPy
 
 
 def type_of(code: int) -> DataType | str:
@@ -52,8 +52,8 @@ def shape_of(shape: Any) -> list[int | None] | None:
 
 def _layout(tensor: Any) -> tuple[tuple[int, ...], np.dtype[Any], Any]:
     dtype, shape = supported(type_of(tensor.dtype)), tuple(each.size for each in tensor.tensor_shape.dim)
-    if min(shape, default=0) < 0 or len(shape) > _MOST_AXES or math.prod(filter(None, shape)) >= 2**60:
-        raise FormatError(f"a tensor has the shape {shape[:_MOST_AXES]}")
+    if min(shape, default=0) < 0 or len(shape) > MOST_AXES or math.prod(filter(None, shape)) >= 2**60:
+        raise FormatError(f"a tensor has the shape {shape[:MOST_AXES]}")
     return shape, dtype.numpy, getattr(tensor, _TYPES[_NAMES[tensor.dtype]][1])
 
 

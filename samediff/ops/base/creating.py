@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, overload
 
 import numpy as np
 
-from samediff.core.dtypes import DataType, DataTypeLike, float_type, promote_types
+from samediff.core.dtypes import DataType, DataTypeLike, float_type, is_dtype, promote_types
 from samediff.core.errors import ArgumentError, DataTypeError, ShapeError
 from samediff.core.sizes import Dim, Size, ceil_divide, maximum
 from samediff.ops.base.arranging import is_column_major
@@ -44,10 +44,6 @@ _CODES = {
     17: "BFLOAT16",
 }
 _ENDLESS = "the step must not be 0, and the bounds and the step must be finite"
-
-
-def _is_dtype(value: object) -> bool:
-    return isinstance(value, (DataType, np.dtype, type, str))
 
 
 def _scalars(graph: Graph, values: tuple[Any, ...], dtype: DataType) -> list[SDVariable]:
@@ -131,7 +127,7 @@ class Creating(Namespace):
         >>> sd.linspace(0, 1, 3).eval()
         array([0. , 0.5, 1. ], dtype=float32)
         """
-        if arguments and _is_dtype(arguments[0]):
+        if arguments and is_dtype(arguments[0]):
             return self._linspace(*arguments[1:], dataType=arguments[0], name=None, **keywords)
         return self._linspace(*arguments, **keywords)
 
@@ -157,9 +153,9 @@ class Creating(Namespace):
         array([[1, 0, 0],
                [1, 1, 0]], dtype=int32)
         """
-        dtype: Any = maxLen if _is_dtype(maxLen) else dataType
+        dtype: Any = maxLen if is_dtype(maxLen) else dataType
         ends = as_positions(lengths, "lengths")
-        width = maximum(largest(ends), 0 if maxLen is None or _is_dtype(maxLen) else one_size(maxLen))
+        width = maximum(largest(ends), 0 if maxLen is None or is_dtype(maxLen) else one_size(maxLen))
         return cast(positions(self.graph, (width,), [0]) < self.sd.expandDims(ends, -1), DataType.of(dtype))
 
     @op("min_max_datatype")

@@ -84,7 +84,7 @@ def _transposed(y: SDVariable, weights: SDVariable, window: Window, groups: int)
 
 
 def _kernel_first(weights: SDVariable, config: ConvolutionConfig) -> SDVariable:
-    of_rank(weights, len(config.axes) + 2, "weights")
+    of_rank(weights, len(config.axes) + 2, "the weights")
     if not isinstance(config, Conv2DConfig):
         return weights
     return transpose(weights, [WeightsFormat.of(config.weightsFormat).name.index(axis) for axis in "YXIO"])
@@ -110,7 +110,7 @@ def _layer(
         bias, channels = lift(x.graph, bias, wide), y.getShape()[-1]
         # The original's layers keep their biases as rows.
         shape = bias.getShape()
-        (size,) = shape[1:] if len(shape) == 2 and shape[0] == 1 else of_rank(bias, 1, "bias")
+        (size,) = shape[1:] if len(shape) == 2 and shape[0] == 1 else of_rank(bias, 1, "the bias")
         x.graph.require(Requirement(size, "==", channels, "the bias has {} elements, but there are {} output channels"))
         y = y + assume(reshape(bias, (size,)), (channels,))
     return cast(from_channels_last(y, first), dtype)

@@ -166,7 +166,7 @@ class Pooling(Namespace):
         """
         shape, dtype = of_rank(df, 4), number_type(common_type(df, weights))
         window = Window.of(2, (UNSET, UNSET), _pair(strides), _pair(rates), same_or_valid(isSameMode))
-        window = window.fitted(of_rank(weights, 3, "weights")[:2])
+        window = window.fitted(of_rank(weights, 3, "the weights")[:2])
         pool = _Pool(shape, 1, window.over(shape[1:3]))
         sums = pool.windows(cast(df, dtype), 0) + assume(cast(weights, dtype), (*window.kernel, shape[3]))
         if pool.padded:

@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 
 def _corners(boxes: SDVariable, dtype: DataType) -> list[SDVariable]:
     """The vectors y1, x1, y2 and x2."""
-    count, numbers = of_rank(boxes, 2, "boxes")
+    count, numbers = of_rank(boxes, 2, "the boxes")
     boxes.graph.require(Requirement(numbers, "==", 4, "a box is (y1, x1, y2, x2), not {} numbers"))
     boxes = cast(assume(boxes, (count, 4)), dtype)
     return [reshape(narrow(boxes, 1, column, 1), (count,)) for column in range(4)]
 
 
 def _for_each_box(vector: SDVariable, count: Dim, what: str) -> SDVariable:
-    (size,) = of_rank(vector, 1, what)
+    (size,) = of_rank(vector, 1, f"the {what}")
     vector.graph.require(Requirement(size, "==", count, f"there are {{}} {what} for {{}} boxes"))
     return assume(vector, (count,))
 
@@ -80,7 +80,7 @@ class Regions(Namespace):
         >>> sd.image.cropAndResize([[[[0.0], [8.0]]]], [[0, 0.5, 0, 1.5]], [0], (1, 3), -1).eval().ravel()
         array([ 4.,  8., -1.])
         """
-        batch, height, width, _ = of_rank(image, 4, "image")
+        batch, height, width, _ = of_rank(image, 4, "the image")
         require_pixels(self.graph, (height, width))
         (rows, columns), dtype = two_sizes(self.graph, cropOutSize), image.dataType()
         wide = float_type(dtype).working

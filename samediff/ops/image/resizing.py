@@ -53,7 +53,7 @@ def _triangle(t: SDVariable) -> SDVariable:
     return 1 - t
 
 
-def _cubic(b: float, c: float, t: SDVariable) -> SDVariable:
+def cubic(b: float, c: float, t: SDVariable) -> SDVariable:
     """Mitchell and Netravali's family. Keys' cubic has b = 0 and c = -a."""
     near = (t * (12 - 9 * b - 6 * c) + (12 * b + 6 * c - 18)) * t * t + (6 - 2 * b)
     far = (t - 2) * (t - 2) * (t * (-b - 6 * c) + (2 * b + 6 * c))
@@ -68,11 +68,11 @@ def _lanczos(radius: int, t: SDVariable) -> SDVariable:
 # The width of each kernel, and its value inside that.
 _KERNELS: dict[ImageResizeMethod, tuple[int, Kernel]] = {
     ImageResizeMethod.ResizeBilinear: (2, _triangle),
-    ImageResizeMethod.ResizeBicubic: (4, functools.partial(_cubic, 0, 0.5)),
+    ImageResizeMethod.ResizeBicubic: (4, functools.partial(cubic, 0, 0.5)),
     ImageResizeMethod.ResizeGaussian: (3, lambda t: EXP(t * t * -2)),
     ImageResizeMethod.ResizeLanczos3: (6, functools.partial(_lanczos, 3)),
     ImageResizeMethod.ResizeLanczos5: (10, functools.partial(_lanczos, 5)),
-    ImageResizeMethod.ResizeMitchellcubic: (4, functools.partial(_cubic, 1 / 3, 1 / 3)),
+    ImageResizeMethod.ResizeMitchellcubic: (4, functools.partial(cubic, 1 / 3, 1 / 3)),
 }
 
 
@@ -253,5 +253,5 @@ class Resizing(Namespace):
         >>> sd.image.resizeBiCubic([[[0.0], [4.0]]], (1, 4)).eval().ravel()
         array([0.   , 2.   , 4.   , 4.375])
         """
-        method, kernel = ImageResizeMethod.ResizeBicubic, functools.partial(_cubic, 0, 0.75)
+        method, kernel = ImageResizeMethod.ResizeBicubic, functools.partial(cubic, 0, 0.75)
         return _interpolated(input, size, method, kernel, alignCorners, alignPixelCenters)

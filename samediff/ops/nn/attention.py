@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, ShapeError
 from samediff.core.shapes import shape_text
-from samediff.ops.checks import fitted, sizes
+from samediff.ops.checks import fitted, of_rank
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.precision import Precision
@@ -95,7 +95,7 @@ class Attention(Namespace):
         precision = Precision(self.graph, queries, keys, values)
         axes = ("batch", *["heads"] * (len(queries.getShape()) > 3), "features", "time")
         for what, each in {"the queries": queries, "the keys": keys, "the values": values}.items():
-            sizes(each, what, *axes)
+            of_rank(each, axes, what)
         queries, keys, values = (swap_last(precision.take(each)) for each in (queries, keys, values))
         term = _switch(precision, mask, keys)
         attended = self.scaledDotProductAttention(queries, keys, values, term, scale=None if scaled else 1)
@@ -124,11 +124,11 @@ class Attention(Namespace):
         (2, 7, 5)
         """
         precision = Precision(self.graph, queries, keys, values, Wq, Wk, Wv, Wo)
-        heads = sizes(Wq, "Wq", "heads", "projected", "features")[0]
+        heads = of_rank(Wq, ("heads", "projected", "features"), "Wq")[0]
 
         def projected(x: SDVariable, what: str, weights: SDVariable, label: str) -> SDVariable:
-            batch, features, time = sizes(x, what, "batch", "features", "time")
-            width = sizes(weights, label, "heads", "projected", "features")[1]
+            batch, features, time = of_rank(x, ("batch", "features", "time"), what)
+            width = of_rank(weights, ("heads", "projected", "features"), label)[1]
             matrix = reshape(precision.take(weights, label, (heads, width, features)), (heads * width, features))
             product = swap_last(precision.take(x)) @ swap_last(matrix)
             return transpose(reshape(product, (batch, time, heads, width)), (0, 2, 1, 3))
@@ -139,5 +139,5 @@ class Attention(Namespace):
         attended = self.scaledDotProductAttention(queries, keys, values, term, scale=None if scaled else 1)
         batch, _, time, width = attended.getShape()
         joined = reshape(transpose(attended, (0, 2, 1, 3)), (batch, time, heads * width))
-        outputs = sizes(Wo, "Wo", "heads * projected", "out")[1]
+        outputs = of_rank(Wo, ("heads * projected", "out"), "Wo")[1]
         return precision.give(swap_last(joined @ fitted(precision.take(Wo), "Wo", (heads * width, outputs))))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from samediff.ops.checks import expected, sizes
+from samediff.ops.checks import expected, of_rank
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand
 from samediff.ops.precision import Precision
@@ -48,8 +48,8 @@ class GatedUnits(Namespace):
         array([4., 2., 1.])
         """
         precision, sigmoid = Precision(self.graph, x, hLast, Wx, Wh, biases), self.sd.nn.sigmoid
-        _, batch, inputs = sizes(x, "x", "time", "batch", "features")
-        units = sizes(Wh, "Wh", "n", "3n")[0]
+        _, batch, inputs = of_rank(x, ("time", "batch", "features"), "x")
+        units = of_rank(Wh, ("n", "3n"), "Wh")[0]
         Wx, Wh = precision.take(Wx, "Wx", (inputs, 3 * units)), precision.take(Wh, "Wh", (units, 3 * units))
         bias = precision.or_zeros(biases, "biases", (3 * units,))
 
@@ -73,8 +73,8 @@ class GatedUnits(Namespace):
         array([[4.]])
         """
         sd, precision = self.sd, Precision(self.graph, x, hLast, *vars(expected(weights, GRUWeights)).values())
-        batch, inputs = sizes(x, "x", "batch", "features")
-        units = sizes(precision.take(weights.cWeight, "cWeight"), "cWeight", "in + n", "n")[1]
+        batch, inputs = of_rank(x, ("batch", "features"), "x")
+        units = of_rank(precision.take(weights.cWeight, "cWeight"), ("in + n", "n"), "cWeight")[1]
         x, h = precision.take(x), precision.or_zeros(hLast, "hLast", (batch, units))
         gates = sd.concat(1, x, h) @ precision.take(weights.ruWeight, "ruWeight", (inputs + units, 2 * units))
         r, u = blocks(sd.nn.sigmoid(gates + precision.or_zeros(weights.ruBias, "ruBias", (2 * units,))), 2, units)
@@ -93,7 +93,7 @@ class GatedUnits(Namespace):
         array([[3.]])
         """
         precision = Precision(self.graph, x, cLast, *vars(expected(weights, SRUWeights)).values())
-        batch, units = sizes(x, "x", "batch", "n")
+        batch, units = of_rank(x, ("batch", "n"), "x")
         matrix = precision.take(weights.weights, "weights", (units, 3 * units))
         bias = precision.or_zeros(weights.bias, "bias", (2 * units,))
         c = precision.or_zeros(cLast, "cLast", (batch, units))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from samediff.core.errors import ArgumentError, DataTypeError
 from samediff.core.sizes import Dim
-from samediff.ops.checks import expected, sizes
+from samediff.ops.checks import expected, of_rank
 from samediff.ops.namespace import Namespace, op
 from samediff.ops.operands import Operand, common_type, lift
 from samediff.ops.precision import Precision
@@ -106,7 +106,7 @@ def _block_cell(
 ) -> tuple[_Cell, list[SDVariable]]:
     """The cell of `lstmCell` and `lstmblock`, and its first states."""
     joined = precision.take(weights.weights, "weights")
-    units = sizes(joined, "weights", "in + n", "4n")[1] // 4
+    units = of_rank(joined, ("in + n", "4n"), "weights")[1] // 4
     joined = precision.take(joined, "weights", (inputs + units, 4 * units))
     names = [f"{gate}PeepholeWeights" for gate in ("input", "forget", "output") if config.peepHole]
     cell = _Cell(
@@ -127,7 +127,7 @@ def _layer_cells(
 ) -> list[_Cell]:
     """A cell for each direction of `lstmLayer`. `directions` is the leading shape of the weights."""
     sd = precision.graph.owner
-    units = sizes(precision.take(weights.rWeights, "rWeights"), "rWeights", *map(str, directions), "n", "4n")[-2]
+    units = of_rank(precision.take(weights.rWeights, "rWeights"), (*map(str, directions), "n", "4n"), "rWeights")[-2]
     activations = [
         _activation(sd, config.gateAct, config.gateAlpha, config.gateBeta),
         _activation(sd, config.cellAct, config.cellAlpha, config.cellBeta),
@@ -176,7 +176,7 @@ class LSTM(Namespace):
         """
         weights, config = expected(weights, LSTMWeights), or_default(config, LSTMConfiguration)
         precision = Precision(self.graph, x, cLast, yLast, *vars(weights).values())
-        batch, inputs = sizes(x, "x", "batch", "features")
+        batch, inputs = of_rank(x, ("batch", "features"), "x")
         cell, states = _block_cell(precision, batch, inputs, cLast, yLast, weights, config)
         return [precision.give(each) for each in cell.values(precision.take(x), *states)]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from samediff.core.dtypes import DataType
 from samediff.core.errors import DataTypeError, OutOfRangeError
 from samediff.core.sizes import Dim
-from samediff.ops.checks import fitted, sizes
+from samediff.ops.checks import fitted, of_rank
 from samediff.ops.primitives.elementwise import cast
 from samediff.ops.primitives.indexed import Check
 from samediff.ops.primitives.movement import full_like, narrow, positions, reshape, transpose
@@ -26,7 +26,7 @@ _AXES = {"T": "time", "N": "batch", "S": "features"}
 
 def time_first(x: SDVariable, layout: str) -> SDVariable:
     """A sequence in a layout such as "NST", as [time, batch, features]."""
-    sizes(x, "x", *(_AXES[letter] for letter in layout))
+    of_rank(x, [_AXES[letter] for letter in layout], "x")
     return transpose(x, [layout.index(letter) for letter in "TNS"])
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from samediff.core.dtypes import Array
 from samediff.core.enums import Choice
 from samediff.core.errors import ArgumentError, OutOfRangeError, ShapeError, UnknownNameError
+from samediff.core.shapes import MOST_AXES
 from samediff.core.text import table
 from samediff.training.evaluation.rows import Rows, rows_of
 from samediff.training.rules import count
@@ -20,7 +21,6 @@ from samediff.training.settings import register
 S = TypeVar("S")
 Columns: TypeAlias = int | Iterable[str] | None
 Column: TypeAlias = int | str
-_MOST_AXES = 64  # NumPy's limit
 
 
 class IMetric(Choice):
@@ -110,7 +110,7 @@ class Accumulating(IEvaluation, Generic[S]):
 
     def setAxis(self, axis: int) -> None:
         """Choose the axis of classes or columns: 1 for NCW and NCHW, -1 for NWC and NHWC."""
-        self._axis: int = count(-_MOST_AXES)("the axis", axis)
+        self._axis: int = count(-MOST_AXES)("the axis", axis)
 
     def getAxis(self) -> int:
         """The axis of classes or columns."""

@@ -96,7 +96,7 @@ def _convolution(node: Node) -> Any:
         others["weightsFormat"] = layout
     elif order:
         node.refuse(f"the format {order} of the weights")
-    shape = of_rank(weights[0], rank + 2, "weights")
+    shape = of_rank(weights[0], rank + 2, "the weights")
     window, channels = window.fitted(shape[layout.index("Y") :][:rank]), of_rank(x, rank + 2)[-1 if last else 1]
     if method.startswith("deconv"):
         return _shifted(call(node, f"cnn.{method}", x, *weights, config=_config(kind, window, **others)), start, window)

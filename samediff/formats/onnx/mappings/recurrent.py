@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from samediff.core.errors import OutOfRangeError
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import maps
-from samediff.ops.checks import fitted, sizes
+from samediff.ops.checks import fitted, of_rank
 from samediff.ops.control.bodies import Variables
 from samediff.ops.precision import Precision
 from samediff.ops.primitives.indexed import as_positions, checked
@@ -105,7 +105,7 @@ def _run(node: Node, step: Callable[..., Variables], given: SDVariable, state: V
 def _layer(node: Node) -> tuple[SDVariable, ...]:
     sd, precision, batch_first = node.sd, Precision(node.graph, node.x), node.get("layout")
     reversals = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
-    sizes(node.x, "the input", "time", "batch", "features")
+    of_rank(node.x, ("time", "batch", "features"), "the input")
     x = transpose(precision.take(node.x), (1, 0, 2) if batch_first else (0, 1, 2))
     (gates, defaults), count, batch = _CELLS[node.kind], len(reversals), x.getShape()[1]
     hidden = node.get("hidden_size") or node.input(2).getShape()[-1]

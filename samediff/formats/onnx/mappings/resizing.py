@@ -14,6 +14,7 @@ from samediff.core.shapes import axes_of
 from samediff.core.sizes import Dim, ceil_divide, maximum
 from samediff.formats.importing.node import Node
 from samediff.formats.onnx.mappings.table import maps
+from samediff.ops.image import resizing
 from samediff.ops.integers import one_size, sizes_of
 from samediff.ops.operands import lift
 from samediff.ops.primitives import elementwise as p
@@ -95,10 +96,7 @@ def _sources(node: Node, axis: _Axis, region: tuple[Any, Any]) -> SDVariable:
 
 def cubic(distance: SDVariable, a: float) -> SDVariable:
     """The weight of cubic convolution for a cell at a distance, which is not negative."""
-    near = (distance * (a + 2) - (a + 3)) * distance * distance + 1
-    far = (((distance - 5) * distance + 8) * distance - 4) * a
-    where = distance.graph.owner.where
-    return where(distance <= 1, near, where(distance < 2, far, 0))
+    return distance.graph.owner.where(distance < 2, resizing.cubic(0, -a, distance), 0)
 
 
 def _nearest(node: Node, x: SDVariable, number: int, axis: _Axis, sources: SDVariable) -> SDVariable:

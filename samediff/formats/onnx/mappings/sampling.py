@@ -17,7 +17,7 @@ from samediff.formats.onnx.mappings.resizing import cubic
 from samediff.formats.onnx.mappings.table import maps
 from samediff.formats.onnx.mappings.windows import geometry_of
 from samediff.ops.base.indexing import true_positions
-from samediff.ops.checks import fitted, sizes
+from samediff.ops.checks import fitted, of_rank
 from samediff.ops.integers import one_size
 from samediff.ops.operands import lift, same_shape
 from samediff.ops.precision import Precision, working
@@ -144,7 +144,7 @@ def _deformed_convolution(node: Node) -> SDVariable:
 @maps("NonMaxSuppression", whole=True)
 def _suppress(node: Node) -> SDVariable:
     sd, graph, boxes, scores = node.sd, node.graph, node.x, node.input(1)
-    batch, classes, count = sizes(scores, "the scores", "batch", "classes", "boxes")
+    batch, classes, count = of_rank(scores, ("batch", "classes", "boxes"), "the scores")
     if node["center_point_box"]:
         boxes = sd.concat(-1, boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2)
     if node.has(4):

@@ -76,7 +76,7 @@ def _layout(node: Node) -> str:
 @maps("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 def _convolution(node: Node) -> Any:
     rank, weights = _rank(node), node.input(1)
-    *kernel, each, _ = of_rank(weights, rank + 2, "weights")
+    *kernel, each, _ = of_rank(weights, rank + 2, "the weights")
     x, fields = _windowed(node, kernel, node["strides"])
     if node.kind == "DepthwiseConv2dNative":
         return node.sd.cnn.depthWiseConv2d(x, weights, None, configs.Conv2DConfig(dataFormat=_layout(node), **fields))
@@ -90,7 +90,7 @@ def _convolution(node: Node) -> Any:
 @maps("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def _transposed_convolution(node: Node) -> Any:
     rank, first, weights, y = _rank(node), channels_first(node), node.input(1), node.input(2)
-    *kernel, inputs, outputs = of_rank(weights, rank + 2, "weights")
+    *kernel, inputs, outputs = of_rank(weights, rank + 2, "the weights")
     shape = sizes_of(node.items(0))
     if len(shape) == rank:  # the image alone
         shape = (1, inputs, *shape) if first else (1, *shape, inputs)

@@ -114,7 +114,12 @@ class DevicePlan(Plan):
     _placing = 0  # counts the changes of those
 
     def __call__(self, feeds: Iterable[Any]) -> list[Array]:
-        arrays = list(feeds)
+        try:
+            return self._call(list(feeds))
+        except MemoryError as error:
+            raise self._out_of_memory(error) from None
+
+    def _call(self, arrays: list[Any]) -> list[Array]:
         if len(arrays) != len(self._fed):
             raise self._miscounted(len(arrays))
         on_device = False
@@ -146,7 +151,10 @@ class DevicePlan(Plan):
                 array = device.adopt(value)
             except (BufferError, TypeError) as error:
                 raise DataTypeError(f"the value for {slot.name!r} cannot be read through DLPack: {error}") from error
-        return array if array is not None and array.dtype == slot.descriptor.dataType.numpy else slot.conform(value)
+        if array is None:
+            return slot.conform(value)
+        # CuPy can hand an array to the host through DLPack, which not every library can.
+        return array if array.dtype == slot.descriptor.dataType.numpy else slot.conform(array)
 
     def _bring_cells(self) -> None:
         device = self.executable.device

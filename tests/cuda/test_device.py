@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from samediff import DataType, DeviceError, DeviceMemoryError, SameDiff
+from samediff import DataType, DeviceError, DeviceMemoryError, OutOfMemoryError, SameDiff
 from samediff.compiler.cuda import device, nvrtc
 from tests.cuda import devices, simulator
 
@@ -23,7 +23,7 @@ def layer(monkeypatch):
     for owner, names in (
         (cupy, "empty from_dlpack"),
         (cupy.cuda, "Device Stream Module get_current_stream alloc_pinned_memory"),
-        (cupy.cuda.runtime, "memcpyAsync memsetAsync"),
+        (cupy.cuda.runtime, "memcpyAsync memsetAsync streamQuery"),
         (cublas, "create set_stream set_workspace gemm_strided_batched_ex"),
     ):
         for name in names.split():
@@ -49,6 +49,16 @@ def test_copies_go_to_the_current_stream(layer):
     layer.copy(1, 2, 3), layer.clear(4, 5), layer.wait(), layer.is_done()
     assert by_name(cupy.cuda.runtime.memcpyAsync) == {"dst": 1, "src": 2, "size": 3, "kind": 4, "stream": 77}
     assert by_name(cupy.cuda.runtime.memsetAsync) == {"ptr": 4, "value": 0, "size": 5, "stream": 77}
+
+
+@pytest.mark.parametrize(
+    ("status", "done"), [("cudaSuccess", True), ("cudaErrorNotReady", False), ("cudaErrorIllegalAddress", True)]
+)
+def test_a_fault_ends_the_wait_for_a_kernel(layer, status, done):
+    from cuda.bindings.runtime import cudaError_t
+
+    cupy.cuda.runtime.streamQuery.return_value = int(getattr(cudaError_t, status))
+    assert layer.is_done() is done and by_name(cupy.cuda.runtime.streamQuery) == {"stream": 77}
 
 
 def test_a_capture_ends_even_if_its_work_fails(layer):
@@ -124,6 +134,40 @@ def test_cupys_errors_become_the_librarys(layer):
         with pytest.raises(kind) as caught:
             layer.empty((1,), np.dtype(np.uint8))
         assert caught.type is kind
+
+
+def test_a_size_past_any_address_is_too_large(layer):
+    with pytest.raises(OutOfMemoryError, match="1,180,591,620,717,411,303,424 bytes"):
+        layer.empty((2**70,), np.dtype(np.uint8))
+
+
+def blas_error(status):
+    """Its constructor would ask the library for the message."""
+    error = cublas.cuBLASError.__new__(cublas.cuBLASError)
+    error.status = int(status)
+    return error
+
+
+@pytest.mark.parametrize(
+    ("failing", "error", "message"),
+    [
+        ("empty", cupy.cuda.memory.OutOfMemoryError(10, 20), "^the GPU is out of memory"),
+        ("create", blas_error(cublas.Status.ALLOC_FAILED), "^the GPU is out of memory"),
+        ("create", blas_error(cublas.Status.INTERNAL_ERROR), "^the GPU failed"),
+        ("create", RuntimeError("no such library"), "^large products need cuBLAS"),
+    ],
+)
+def test_a_full_gpu_is_told_from_a_missing_cublas(layer, failing, error, message):
+    {"empty": cupy.empty, "create": cublas.create}[failing].side_effect = [error, mock.DEFAULT]
+    with pytest.raises(DeviceError, match=message):
+        layer.load_library()
+    layer.load_library()
+
+
+def test_an_old_gpu_is_refused_at_once(layer):
+    cupy.cuda.Device().compute_capability = "70"
+    with pytest.raises(DeviceError, match=r"compute capability 7\.5 or later; this one has 7\.0"):
+        device.Device(cupy)
 
 
 def test_the_simulator_has_the_same_methods():

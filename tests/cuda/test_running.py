@@ -13,6 +13,7 @@ from samediff import (
     DataTypeError,
     DeviceMemoryError,
     NonFiniteError,
+    OutOfMemoryError,
     SameDiff,
     TrainingConfig,
 )
@@ -136,6 +137,13 @@ def test_running_out_of_memory_leaves_the_graph_usable(simulated):
         function(np.ones(100_000))
     assert simulated.used() <= before
     assert function(np.ones(20)) == 20 and calls.getArr() == 2
+
+
+def test_too_little_memory_on_the_host_is_the_librarys_error(gpu):
+    sd = SameDiff.create("cuda")
+    x = sd.placeHolder("x", DataType.FLOAT, "n")
+    with pytest.raises(OutOfMemoryError, match="too little memory to compute 'total'"):
+        sd.function([x], x.sum().rename("total"))(np.broadcast_to(np.float32(1), 2**60))
 
 
 @pytest.mark.parametrize("shape", [(), (50,)])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import math
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, wraps
@@ -19,7 +21,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _INSTALL = 'install it with: pip install "samediff[cuda]"'
 _CUDA_TYPES = {DataType.FLOAT: 0, DataType.DOUBLE: 1, DataType.HALF: 2, DataType.BFLOAT16: 14}  # cudaDataType_t
-_OUT_OF_MEMORY = 2  # in the runtime and in the driver
+_OUT_OF_MEMORY, _NOT_READY = 2, 600  # statuses of the runtime and of the driver
+_BLAS_OUT_OF_MEMORY = 3
+_OLDEST = 75  # the compute capability from which NVRTC 13 compiles; its driver also serves older GPUs
 _WORKSPACE = 32 << 20  # bytes; what cuBLAS asks for on Hopper
 _FACTORS = {dtype: np.array([1, 0], dtype.numpy) for dtype in (DataType.FLOAT, DataType.DOUBLE)}  # alpha and beta
 
@@ -42,8 +46,9 @@ def _on_gpu(method: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate
         try:
             with self._gpu:
                 return method(self, *arguments, **settings)
-        except self._errors as error:
-            if isinstance(error, MemoryError) or getattr(error, "status", 0) == _OUT_OF_MEMORY:
+        except tuple(self._errors) as error:
+            full = next(status for kind, status in self._errors.items() if isinstance(error, kind))
+            if getattr(error, "status", None) == full:
                 raise DeviceMemoryError(f"the GPU is out of memory; try a smaller batch ({error})") from None
             raise DeviceError(f"the GPU failed: {error}") from error
 
@@ -60,12 +65,18 @@ class Device:
         self.lock = threading.RLock()
         self._cupy, self._runtime, self._gpu = cupy, cupy.cuda.runtime, cupy.cuda.Device()
         self._architecture = int(self._gpu.compute_capability)
+        if self._architecture < _OLDEST:
+            raise DeviceError(
+                f"the cuda backend needs a GPU of compute capability {_OLDEST / 10} or later; "
+                f"this one has {self._architecture / 10}"
+            )
         self._capturing = cupy.cuda.Stream(non_blocking=True)
-        self._errors: tuple[type[Exception], ...] = (
-            cupy.cuda.memory.OutOfMemoryError,
-            cupy.cuda.runtime.CUDARuntimeError,
-            cupy.cuda.driver.CUDADriverError,
-        )
+        # Each kind of error, with the status by which it says that memory is short.
+        self._errors: dict[type[Exception], int | None] = {
+            cupy.cuda.memory.OutOfMemoryError: None,
+            cupy.cuda.runtime.CUDARuntimeError: _OUT_OF_MEMORY,
+            cupy.cuda.driver.CUDADriverError: _OUT_OF_MEMORY,
+        }
 
     def _stream(self) -> Any:
         return self._cupy.cuda.get_current_stream()
@@ -73,6 +84,8 @@ class Device:
     @_on_gpu
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         """An uninitialised array on the device."""
+        if (count := math.prod(shape) * dtype.itemsize) > sys.maxsize:
+            raise DeviceMemoryError(f"the GPU is out of memory; no address can count {count:,} bytes")
         return self._cupy.empty(shape, dtype)
 
     def address(self, array: Any) -> int:
@@ -116,9 +129,10 @@ class Device:
     def _blas(self) -> tuple[Any, int, Any]:
         # CuPy's own wrappers refuse to run while a stream is being captured; NVIDIA's, which it installs, do not.
         cublas = importlib.import_module("nvmath.bindings.cublas")
-        self._errors += (cublas.cuBLASError,)
+        self._errors[cublas.cuBLASError] = _BLAS_OUT_OF_MEMORY
+        workspace = self.empty((_WORKSPACE,), np.dtype(np.uint8))
         try:
-            return cublas, cublas.create(), self.empty((_WORKSPACE,), np.dtype(np.uint8))
+            return cublas, cublas.create(), workspace
         except RuntimeError as error:
             raise DeviceError(f"large products need cuBLAS; {_INSTALL} ({error})") from error
 
@@ -156,8 +170,8 @@ class Device:
         """The work that `start` starts, recorded as a CUDA graph and not run."""
         # The collector could unload a module, which would end the capture.
         with self._capturing, paused_collector():
-            self._capturing.begin_capture()
             try:
+                self._capturing.begin_capture()
                 start()
             finally:
                 graph = self._capturing.end_capture()
@@ -170,8 +184,9 @@ class Device:
 
     @_on_gpu
     def is_done(self) -> bool:
-        """Whether all that was started has finished."""
-        return bool(self._stream().done)
+        """Whether all that was started has finished, or has failed, in which case `wait` raises."""
+        # `Stream.done` stays false for ever once a kernel has faulted.
+        return bool(self._runtime.streamQuery(self._stream().ptr) != _NOT_READY)
 
     @_on_gpu
     def wait(self) -> None:

@@ -151,7 +151,8 @@ class Runner:
         with device.lock:
             start = graphs.get(key)
             if start is None:
-                again, start = key in graphs or stretch.updates, self._starter(stretch)
+                # Launches queued behind an endless kernel would at last block in the driver, deaf to Ctrl-C.
+                again, start = key in graphs or stretch.updates or self._compiled.polls, self._starter(stretch)
                 if len(graphs) >= _GRAPHS_KEPT:
                     graphs.clear()
                 start = functools.partial(device.replay, device.capture(start)) if again else start

@@ -31,7 +31,7 @@ class Evaluating(Running):
         """Add the values of `output` on `data`, which is as for `fit`, to the evaluations, and return those.
 
         `labels` and `mask` name entries of the data or variables. Without `labels`, they come from the training
-        config's mappings, at `labelIndex`, which may also stand before the evaluations, as in the original.
+        config's mappings, at `labelIndex`, which may also stand before the evaluations, as in Java.
 
         `output` may be a dict from variable to evaluations. The result is then one by name, and `labels`, `mask`
         and `labelIndex` may be such dicts too. A call that fails adds nothing to any evaluation.

@@ -1,4 +1,4 @@
-"""The original's enumerations, and reading a member from its name."""
+"""Java's enumerations, and reading a member from its name."""
 
 from enum import Enum, auto
 from typing import Self

@@ -100,7 +100,7 @@ class TrainingConfig(Setting):
     dataSetLabelMaskMapping: Any = ()
     trainEvaluation: Any = ()  # (output, labels, *evaluations), or a list of those
     validationEvaluation: Any = ()
-    initialLossDataType: Any = DataType.FLOAT  # the original's; it has no effect
+    initialLossDataType: Any = DataType.FLOAT  # Java's; it has no effect
 
     transient: ClassVar = ("_counters",)
     rules: ClassVar = {

@@ -163,7 +163,7 @@ class History:
         self.milliseconds = 0
 
     def lossCurve(self) -> LossCurve:
-        """The training losses: for each epoch, the plain mean over its batches, as in the original."""
+        """The training losses: for each epoch, the plain mean over its batches, as in Java."""
         return self._curve
 
     def validationLossCurve(self) -> LossCurve:

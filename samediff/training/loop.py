@@ -281,7 +281,7 @@ class Loop:
             start, at = time.perf_counter(), self._at(epoch, Operation.TRAINING_VALIDATION)
             self._aside(functools.partial(self._score, self._validation, at))
             self._trainer.unvalidated = None
-            # As in the original, it is the listeners of training that hear the outcome.
+            # As in Java, it is the listeners of training that hear the outcome.
             self._stopped |= self._aside(lambda: self._training.tell("validationDone", at, _milliseconds(start)))
 
     def _score(self, data: Source, at: At) -> None:

@@ -16,7 +16,7 @@ from samediff.training.settings import Setting
 
 
 class WeightInitScheme(Setting):
-    """Draws an array of a given shape. The original's leading `order`, `"c"` or `"f"`, is accepted and unused."""
+    """Draws an array of a given shape. Java's leading `order`, `"c"` or `"f"`, is accepted and unused."""
 
     transient: ClassVar = ("_arguments",)
 

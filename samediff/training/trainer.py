@@ -263,7 +263,7 @@ class Trainer:
     def saved(self, arrays: dict[str, Array], updater_state: bool) -> dict[str, Any]:
         """All of the trainer as plain data. Its arrays go into `arrays`.
 
-        Without the updater's state the config and the counters stay, as in the original, so that schedules go on.
+        Without the updater's state the config and the counters stay, as in Java, so that schedules go on.
         """
         return {
             "config": to_plain(self.config, arrays),

@@ -111,7 +111,7 @@ class Sgd(Updater):
 
 @dataclass(init=False, repr=False)
 class Nesterovs(Updater):
-    """Nesterov's momentum. As in the original, one number by position is the momentum, and one schedule the rate."""
+    """Nesterov's momentum. As in Java, one number by position is the momentum, and one schedule the rate."""
 
     learningRate: float | Schedule
     momentum: float | Schedule

@@ -95,7 +95,7 @@ class Arranging(Namespace):
 
     @op("set_shape")
     def setShape(self, input: SDVariable, shape: Integers) -> list[SDVariable]:
-        """`reshape`, with its result in a list of one, as the original gives it."""
+        """`reshape`, with its result in a list of one, as Java gives it."""
         return [self.reshape(input, shape)]
 
     @op("flatten")

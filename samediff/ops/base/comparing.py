@@ -64,7 +64,7 @@ class Comparing(Namespace):
     def where(self, *operands: Operand, condition: Operand | None = None) -> SDVariable:
         """`where(condition, a, b)` as in NumPy; with a condition alone, the positions of its true elements.
 
-        If the first argument is not BOOL, the order is the original's: `(a, b, condition)`.
+        If the first argument is not BOOL, the order is Java's: `(a, b, condition)`.
 
         >>> x = sd.constant([-1.0, 2.0])
         >>> sd.where(x > 0, x, 0).eval()
@@ -108,7 +108,7 @@ class Comparing(Namespace):
     def matchConditionCount(
         self, x: SDVariable, condition: Condition, *dimensions: Integers, keepDims: bool = False, keepDim: bool = False
     ) -> SDVariable:
-        """For how many elements along the axes a condition holds, as LONG. `keepDim` is the original's `keepDims`.
+        """For how many elements along the axes a condition holds, as LONG. `keepDim` is Java's `keepDims`.
 
         >>> sd.matchConditionCount([[1, 5], [7, 4]], Conditions.greaterThan(3), 1).eval()
         array([1, 2])

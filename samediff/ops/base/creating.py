@@ -75,7 +75,7 @@ def _range_length(graph: Graph, *given: Any) -> Dim:
 
 
 class factory_or_op(Generic[P, R]):
-    """Makes a method a class method on the class, and the op `create` on an instance, as in the original."""
+    """Makes a method a class method on the class, and the op `create` on an instance, as in Java."""
 
     def __init__(self, factory: Callable[Concatenate[Any, P], R]) -> None:
         self._factory = factory
@@ -93,7 +93,7 @@ class Creating(Namespace):
 
     @op("create")
     def create(self, shape: Integers, dataType: DataTypeLike, order: str = "c", initialize: bool = False) -> SDVariable:
-        """Zeros of a shape. `order` and `initialize`, which describe memory in the original, change nothing."""
+        """Zeros of a shape. `order` and `initialize`, which describe memory in Java, change nothing."""
         is_column_major(order)
         return full(self.graph, sizes_of(shape), 0, DataType.of(dataType))
 
@@ -162,7 +162,7 @@ class Creating(Namespace):
     def minMax(self, datatype: int | DataTypeLike, minOrMax: int) -> SDVariable:
         """The lowest (`minOrMax` 0) or highest (1) finite value of a dtype, as a scalar of that dtype.
 
-        `datatype` is a dtype or the original's code: 1 BOOL, 3 HALF, 5 FLOAT, 6 DOUBLE, 7 BYTE, 8 SHORT, 9 INT,
+        `datatype` is a dtype or Java's code: 1 BOOL, 3 HALF, 5 FLOAT, 6 DOUBLE, 7 BYTE, 8 SHORT, 9 INT,
         10 LONG, 11 UBYTE, 12 UINT16, 13 UINT32, 14 UINT64, 17 BFLOAT16.
 
         >>> sd.minMax(DataType.BYTE, 0).eval()

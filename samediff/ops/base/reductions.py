@@ -1,7 +1,7 @@
 """Reductions and running totals.
 
 Each reduction takes its axes as further arguments, one list or one integer variable, and `keepDims=`.
-No axes means all of them. Flags may also come by position, where the original has them.
+No axes means all of them. Flags may also come by position, where Java has them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The ops behind `x[index]` and `x.at[index]`, and the original's ways to spell a slice."""
+"""The ops behind `x[index]` and `x.at[index]`, and Java's ways to spell a slice."""
 
 from __future__ import annotations
 

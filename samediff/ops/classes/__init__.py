@@ -1,1 +1,1 @@
-"""The original's op classes, which work in a graph and eagerly on arrays."""
+"""Java's op classes, which work in a graph and eagerly on arrays."""

@@ -42,7 +42,7 @@ class Setting(Generic[T]):
 
 
 class FieldAndMethod(tuple[Any, ...]):
-    """A tuple that may also be called, since the original has `dimensions` and `dimensions()`."""
+    """A tuple that may also be called, since Java has `dimensions` and `dimensions()`."""
 
     def __call__(self) -> Self:
         return self
@@ -187,7 +187,7 @@ class BaseOp(Composite):
         self.setZ(None)
 
     def toCustomOp(self) -> Self:
-        """The op itself: here every op can stand where the original needs a custom one."""
+        """The op itself: here every op can stand where Java needs a custom one."""
         return self
 
     def _input_arrays(self) -> list[Array]:

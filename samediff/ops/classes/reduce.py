@@ -25,7 +25,7 @@ from samediff.ops.primitives.reduction import reduce
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
-_ALL_AXES = (2**31 - 1,)  # how the original writes it
+_ALL_AXES = (2**31 - 1,)  # how Java writes it
 
 
 def _dimensions(value: typing.Any) -> FieldAndMethod:
@@ -43,7 +43,7 @@ def take_floats(arguments: list[typing.Any]) -> list[typing.Any]:
 class BaseReduceOp(BaseOp):
     """A reduction: `Op(sd, x, *dimensions, keepDims=False)` in a graph, `Op(x, *dimensions, z=None)` on arrays.
 
-    No dimensions means all axes. Flags may also come by position, in the original's order. A subclass defines
+    No dimensions means all axes. Flags may also come by position, in Java's order. A subclass defines
     `reduce(axes, x)`, which keeps the axes with size 1.
     """
 
@@ -103,7 +103,7 @@ class BaseReduceOp(BaseOp):
         return False
 
     def noOp(self) -> Array | None:
-        """What the original gives when there is nothing to reduce: x."""
+        """What Java gives when there is nothing to reduce: x."""
         return self.x()
 
     def axes(self, x: SDVariable) -> Axes:
@@ -328,7 +328,7 @@ class Variance(_FloatResult, name="var", number=0):
 
     def _take_settings(self, flags: dict[str, typing.Any], others: list[typing.Any]) -> None:
         self.biasCorrected, self.keepDims = True, False
-        # The original also takes the numbers `mean` and `bias`, and ignores them. A lone float is a mistyped axis.
+        # Java also takes the numbers `mean` and `bias`, and ignores them. A lone float is a mistyped axis.
         if len(take_floats(others.copy())) == 2:
             take_floats(others)
 

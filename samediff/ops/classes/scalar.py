@@ -71,7 +71,7 @@ class BaseScalarOp(BaseOp):
         return self.dimensions
 
     def setDimension(self, *dimensions: int) -> None:
-        """Store axes, as the original does."""
+        """Store axes, as Java does."""
         self.dimensions = FieldAndMethod(np.ravel(dimensions).tolist())
 
     def result_type(self, *dtypes: DataType) -> DataType:

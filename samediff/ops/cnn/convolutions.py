@@ -108,7 +108,7 @@ def _layer(
     y = core(x, *(_kernel_first(cast(each, wide), settings) for each in weights), settings.window(), settings.groups)
     if bias is not None:
         bias, channels = lift(x.graph, bias, wide), y.getShape()[-1]
-        # The original's layers keep their biases as rows.
+        # Java's layers keep their biases as rows.
         shape = bias.getShape()
         (size,) = shape[1:] if len(shape) == 2 and shape[0] == 1 else of_rank(bias, 1, "the bias")
         x.graph.require(Requirement(size, "==", channels, "the bias has {} elements, but there are {} output channels"))

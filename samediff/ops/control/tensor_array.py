@@ -1,4 +1,4 @@
-"""The original's list of arrays, as plain values."""
+"""Java's list of arrays, as plain values."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ class TensorArray:
 
     def unstack(self, flow: SDVariable | None, value: Any) -> SDVariable:
         """Make the slices of `value` the contents."""
-        # The original's idiom is `unstack(x, x)`, with `x` for a flow from then on.
+        # Java's idiom is `unstack(x, x)`, with `x` for a flow from then on.
         self._unstacked.update([value] if isinstance(value, Variable) else ())
         return self._advance(self._sd.identity(self._element(value)))
 

@@ -99,7 +99,7 @@ class Spectra(Namespace):
     def svd(self, input: SDVariable, fullUV: bool = False, computeUV: bool = False, switchNum: int = 16) -> SDVariable:
         """The singular values, descending: [..., m, n] gives [..., min(m, n)]. `svdFactors` gives U and V too.
 
-        As in the original, with `computeUV` they are also results 1 and 2 of the op that makes the values.
+        As in Java, with `computeUV` they are also results 1 and 2 of the op that makes the values.
         `switchNum` changes nothing. Equal values meet in a kink, whose effect second derivatives miss.
 
         >>> sd.linalg.svd([[0.0, 2.0], [3.0, 0.0]]).eval()

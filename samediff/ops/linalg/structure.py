@@ -94,7 +94,7 @@ class Bands(Namespace):
     def matrixBandPart(self, input: SDVariable, minLower: Operand, maxUpper: Operand) -> list[SDVariable]:
         """Keeps `minLower` diagonals below the main one and `maxUpper` above, or all for a negative number.
 
-        The rest become 0. As in the original, the result is a list of one.
+        The rest become 0. As in Java, the result is a list of one.
 
         >>> sd.linalg.matrixBandPart([[1, 2], [3, 4]], -1, 0)[0].eval()
         array([[1, 0],

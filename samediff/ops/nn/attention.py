@@ -1,4 +1,4 @@
-"""Dot-product attention, in today's layout and in the original's."""
+"""Dot-product attention, in today's layout and in Java's."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _switch(precision: Precision, mask: Operand | None, keys: SDVariable) -> SDVariable | None:
-    """The original's mask [batch, time] as a term of the scores, for keys [batch, ..., time, features]."""
+    """Java's mask [batch, time] as a term of the scores, for keys [batch, ..., time, features]."""
     if mask is None:
         return None
     batch, *heads, time, _ = keys.getShape()

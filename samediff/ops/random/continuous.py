@@ -97,7 +97,7 @@ class Continuous(Namespace):
 
     @op("random_exponential")
     def exponential(self, rate: Operand, datatype: DataTypeLike, *shape: Integers) -> SDVariable:
-        """Exponential draws with mean 1 / rate. The rate, `lambda` in the original, is above 0.
+        """Exponential draws with mean 1 / rate. The rate, `lambda` in Java, is above 0.
 
         >>> round(float(sd.random.exponential(0.25, DataType.FLOAT, 10_000).eval().mean()))
         4

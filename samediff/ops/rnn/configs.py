@@ -50,7 +50,7 @@ class LSTMActivations(Choice):
     """The activations of `sd.nn`, and four that read an alpha and a beta from the `LSTMLayerConfig`.
 
     AFFINE is alpha * x + beta, by default 1 and 0. LEAKY_RELU has the slope alpha, 0.01, below 0. THRESHHOLD_RELU
-    is x where x > alpha, 1, else 0. SCALED_TAHN is alpha * tanh(beta * x), both 1. The spelling is the original's.
+    is x where x > alpha, 1, else 0. SCALED_TAHN is alpha * tanh(beta * x), both 1. The spelling is Java's.
     """
 
     TANH = auto()

@@ -192,7 +192,7 @@ class LSTM(Namespace):
     ) -> SDVariable:
         """Every y of `lstmCell` over a sequence. Both are in the config's `dataFormat`, by default [T, B, features].
 
-        `lstmblock(x, weights, config)` starts from zeros. `maxTSLength` is T, an integer; as in the original, all
+        `lstmblock(x, weights, config)` starts from zeros. `maxTSLength` is T, an integer; as in Java, all
         steps run whatever its value. For a length for each example, use `lstmLayer`.
 
         >>> sd.rnn.lstmblock(np.ones((5, 2, 3)), LSTMWeights(weights=np.ones((7, 16)))).getShape()

@@ -132,7 +132,7 @@ class RegressionEvaluation(Accumulating[_Moments]):
         """1 - `relativeSquaredError`."""
         return self._score("R2", column)
 
-    # The original's names, with its odd capitals.
+    # Java's names, with its odd capitals.
     averageMeanSquaredError = meanSquaredError
     averageMeanAbsoluteError = meanAbsoluteError
     averageRootMeanSquaredError = averagerootMeanSquaredError = rootMeanSquaredError

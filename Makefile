@@ -3,13 +3,42 @@ OLDEST_PYTHON ?= python3.11
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
 
-.PHONY: test test-slow test-oldest test-newest test-java test-cuda fuzz-files lint docs demo bench bench-ops check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings bench-onnx fine-tune bench-loops bench-training reference bench-scaling install-check
+# Everyday work. CI runs `make test`.
+.PHONY: test lint reference docs demo fine-tune
 
 test: lint
 	$(BIN)/pytest -q -n auto
 
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python tools/op_reference.py
+
+docs: .venv-docs/installed
+	.venv-docs/bin/mkdocs build --strict
+
+demo: .venv/installed
+	$(BIN)/python examples/digits.py build/digits.svg
+
+fine-tune: .venv/hub
+	mkdir -p build
+	$(BIN)/python examples/fine_tune.py build/tuned.onnx
+
+# Longer tests of the library alone.
+.PHONY: test-slow test-java test-cuda test-oldest test-newest fuzz-files install-check
+
 test-slow: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py tests/strain/test_memory.py
+
+test-java: .venv/installed
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/java
+
+test-cuda: .venv/installed
+	$(BIN)/pytest -q -n auto --simulate-cuda -k cuda
 
 test-oldest: .venv-uv/installed
 	$(UV) venv -q --clear --python $(OLDEST_PYTHON) .venv-oldest
@@ -23,39 +52,14 @@ test-newest: .venv-uv/installed
 	$(UV) pip install -q --python .venv-newest --upgrade -e ".[dev]"
 	.venv-newest/bin/pytest -q -n auto $(ARGS)
 
-test-java: .venv/installed
-	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/java
-
-check-export: .venv/hub
-	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/onnx/test_export_*.py
-
-test-cuda: .venv/installed
-	$(BIN)/pytest -q -n auto --simulate-cuda -k cuda
-
 fuzz-files: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/python -m tests.formats.mutation.campaign $(ARGS)
 
-lint: .venv/installed
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+install-check:
+	$(PYTHON) tools/check_install.py
 
-docs: .venv-docs/installed
-	.venv-docs/bin/mkdocs build --strict
-
-demo: .venv/installed
-	$(BIN)/python examples/digits.py build/digits.svg
-
-fine-tune: .venv/hub
-	mkdir -p build
-	$(BIN)/python examples/fine_tune.py build/tuned.onnx
-
-bench: .venv-bench/installed $(if $(findstring cuda,$(ARGS)),.venv-bench/cuda)
-	.venv-bench/bin/python -m benchmarks $(ARGS)
-
-bench-ops: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks.catalogue $(ARGS)
+# Comparisons with other libraries.
+.PHONY: check-torch check-onnx check-onnx-cases check-export check-tensorflow tensorflow-recordings
 
 check-torch: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.catalogue --check $(ARGS)
@@ -70,11 +74,23 @@ check-onnx-cases: .venv/installed
 	$(BIN)/python -m tests.formats.onnx.node_cases unsized cpu
 	$(BIN)/python -m tests.formats.onnx.node_cases gradients cpu
 
+check-export: .venv/hub
+	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q -n auto tests/formats/onnx/test_export_*.py
+
 check-tensorflow: .venv-tensorflow/installed
 	.venv-tensorflow/bin/pytest -q -s -W ignore tests/formats/tensorflow/peer/check_*.py
 
 tensorflow-recordings: .venv-tensorflow/installed
 	.venv-tensorflow/bin/python -m tests.formats.tensorflow.peer.record
+
+# Benchmarks.
+.PHONY: bench bench-ops bench-onnx bench-loops bench-training bench-scaling
+
+bench: .venv-bench/installed $(if $(findstring cuda,$(ARGS)),.venv-bench/cuda)
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+bench-ops: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.catalogue $(ARGS)
 
 bench-onnx: .venv-bench/models
 	.venv-bench/bin/python -m benchmarks.models $(ARGS)
@@ -85,14 +101,10 @@ bench-loops: .venv/installed
 bench-training: .venv/installed
 	$(BIN)/python -m benchmarks.training
 
-reference: .venv/installed
-	$(BIN)/python tools/op_reference.py
-
 bench-scaling: .venv/installed
 	$(BIN)/python -m benchmarks.scaling $(ARGS)
 
-install-check:
-	$(PYTHON) tools/check_install.py
+# The environments, each made when a target first needs it.
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -30,6 +30,8 @@ from samediff.ops.primitives.sources import Iota
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
 
+DERIVATIVES = ("jvp", "jacobian", "hessian", "hvp")  # the ops that hold the gradient of ops outside them
+
 
 def _backwards(y: SDVariable, x: SDVariable, grad: SDVariable) -> SDVariable:
     """`grad` times the Jacobian."""

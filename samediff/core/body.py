@@ -61,6 +61,11 @@ class Body:
         return [copies.get(result, result) for result in self.results]
 
 
+def held_by(op: DifferentialFunction) -> dict[str, Body]:
+    """Every body that an op holds, by the name of its attribute."""
+    return {name: value for name, value in vars(op).items() if isinstance(value, Body)}
+
+
 def ops_behind(variables: Iterable[SDVariable], given: Container[SDVariable] = ()) -> list[DifferentialFunction]:
     """The ops that compute `variables`, each after those that it reads. The walk stops at `given`."""
     order: dict[DifferentialFunction, None] = {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+from samediff.autodiff.derivatives import DERIVATIVES
 from samediff.core.body import Body
 from samediff.core.function import DifferentialFunction
 from samediff.drawing.diagram import Box, Frame, Link, Node, Role, Scope
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 Givers: TypeAlias = "dict[SDVariable, Node]"  # the node that each value of one body comes from
 Values: TypeAlias = "Sequence[SDVariable]"
 Control: TypeAlias = Scan | While | Cond
-
-_DERIVATIVES = ("jvp", "jacobian", "hessian", "hvp")  # their loops are the library's, and say nothing to the user
 
 
 def open_bodies(reader: Reader, ops: Sequence[DifferentialFunction]) -> None:
@@ -42,7 +41,8 @@ def open_bodies(reader: Reader, ops: Sequence[DifferentialFunction]) -> None:
 
 def _control_of(op: DifferentialFunction, scope: Scope) -> Control | None:
     """The loop or branch to draw for `op`. The library wraps each in a subgraph, with the checks of its inputs."""
-    if op.forward or op.opName() in _DERIVATIVES or len(scope) >= DEEPEST:
+    # A derivative's loops are the library's, and say nothing to the user.
+    if op.forward or op.opName() in DERIVATIVES or len(scope) >= DEEPEST:
         return None
     for each in op.body().ops if isinstance(op, Subgraph) else [op]:
         # A checkpointed scan is a scan of scans, and a plain one for the steps that are left. That has the user's body.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 
-from samediff.core.body import Body
+from samediff.core.body import held_by
 from samediff.core.function import DifferentialFunction
 from samediff.drawing.diagram import STORED, Box, Diagram, Frame, Node, Scope, path_of
 from samediff.drawing.text import scope_of
@@ -44,7 +44,7 @@ def holders_of(ops: Iterable[DifferentialFunction]) -> dict[DifferentialFunction
     holders: dict[DifferentialFunction, DifferentialFunction] = {}
     waiting = list(ops)
     for holder in waiting:
-        for body in (value for value in vars(holder).values() if isinstance(value, Body)):
+        for body in held_by(holder).values():
             if body.ops and body.ops[0] not in holders:
                 holders.update(dict.fromkeys(body.ops, holder))
                 waiting += body.ops

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from samediff.autodiff.derivatives import DERIVATIVES
 from samediff.core.body import ops_behind
 from samediff.core.errors import GraphError, SameDiffError
 from samediff.core.function import DifferentialFunction
@@ -17,9 +18,6 @@ from samediff.edits.refitting import Refitting
 
 if TYPE_CHECKING:
     from samediff.variable import SDVariable
-
-# Ops that hold the gradient of ops outside them.
-_DERIVATIVES = ("jvp", "jacobian", "hessian", "hvp")
 
 
 class Edit(Refitting):
@@ -90,7 +88,7 @@ class Edit(Refitting):
         for op in ops:
             forwards = {each.forward for each in nested([op], formulas=False) if is_gradient(each)}
             # A file does not keep which ops the gradients in a body stem from.
-            unknown = forwards == {None} and op.opName() in _DERIVATIVES
+            unknown = forwards == {None} and op.opName() in DERIVATIVES
             if reached and forwards and (unknown or op in reached or not reached.isdisjoint(forwards)):
                 raise GraphError(
                     f"the graph holds a gradient that this would make wrong; "

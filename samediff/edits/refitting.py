@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from samediff.core.body import Body
+from samediff.core.body import Body, held_by
 from samediff.core.dtypes import DataType, promote_types
 from samediff.core.errors import GraphError
 from samediff.core.function import DifferentialFunction
@@ -64,7 +64,7 @@ class Refitting:
             self._composite(op, outdated)
         elif isinstance(op, (Subgraph, Scan, While, Cond)):
             # A captured variable is the body's own name for that input too, so it must not outlive the capture.
-            if outdated or any(body.captures for body in vars(op).values() if isinstance(body, Body)):
+            if outdated or any(body.captures for body in held_by(op).values()):
                 self._holder(op)
         elif outdated:
             op.reset()

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from samediff.core.body import Body, ops_behind
+from samediff.core.body import Body, held_by, ops_behind
 from samediff.core.function import DifferentialFunction
 from samediff.ops.composite import Expanded
 from samediff.ops.control.conditional import Cond, While
@@ -38,8 +38,8 @@ def has_custom_rule(y: SDVariable, x: SDVariable) -> bool:
         op = stack.pop()
         if _is_custom(op):
             return True
-        for body in vars(op).values():
-            if isinstance(body, Body) and body not in seen:
+        for body in held_by(op).values():
+            if body not in seen:
                 seen.add(body)
                 stack += body.ops
     return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from samediff.core.body import Body
+from samediff.core.body import Body, held_by
 from samediff.core.function import DifferentialFunction
 from samediff.core.graph import Graph
 from samediff.core.shapes import LongShapeDescriptor, substitute_shape
@@ -72,7 +72,7 @@ class Transplant:
 
     def _op(self, op: DifferentialFunction, arguments: list[SDVariable]) -> Sequence[SDVariable]:
         twin = op.detached(self.graph, arguments)
-        bodies = {name: self.body(value) for name, value in vars(op).items() if isinstance(value, Body)}
+        bodies = {name: self.body(body) for name, body in held_by(op).items()}
         resize_settings(twin, self.sizes)
         vars(twin).update(bodies, arguments=arguments + share_captures(*bodies.values()), forward=None)
         self.graph.add_op(twin)

@@ -29,7 +29,7 @@ fine-tune: .venv/hub
 	$(BIN)/python examples/fine_tune.py build/tuned.onnx
 
 # Longer tests of the library alone.
-.PHONY: test-slow test-java test-cuda test-oldest test-newest fuzz-files install-check
+.PHONY: test-slow test-java test-cuda test-oldest test-newest fuzz fuzz-files install-check
 
 test-slow: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/pytest -q tests/formats/test_files.py tests/strain/test_memory.py
@@ -51,6 +51,9 @@ test-newest: .venv-uv/installed
 	$(UV) venv -q --clear --python $(PYTHON) .venv-newest
 	$(UV) pip install -q --python .venv-newest --upgrade -e ".[dev]"
 	.venv-newest/bin/pytest -q -n auto $(ARGS)
+
+fuzz: .venv/installed
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 fuzz-files: .venv/installed
 	SAMEDIFF_SLOW_TESTS=1 $(BIN)/python -m tests.formats.mutation.campaign $(ARGS)

@@ -87,7 +87,7 @@ tensorflow-recordings: .venv-tensorflow/installed
 	.venv-tensorflow/bin/python -m tests.formats.tensorflow.peer.record
 
 # Benchmarks.
-.PHONY: bench bench-ops bench-onnx bench-loops bench-training bench-scaling
+.PHONY: bench bench-ops bench-onnx bench-crowding bench-loops bench-training bench-scaling
 
 bench: .venv-bench/installed $(if $(findstring cuda,$(ARGS)),.venv-bench/cuda)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
@@ -97,6 +97,9 @@ bench-ops: .venv-bench/installed
 
 bench-onnx: .venv-bench/models
 	.venv-bench/bin/python -m benchmarks.models $(ARGS)
+
+bench-crowding: .venv/installed
+	$(BIN)/python -m benchmarks.crowding
 
 bench-loops: .venv/installed
 	$(BIN)/python -m benchmarks.loops

@@ -73,8 +73,8 @@ def test_no_way_out_of_native_code_keeps_or_drops_a_reference(monkeypatch):
         gc.collect()
         return np.array([sys.getallocatedblocks(), *map(sys.getrefcount, (None, value, good, bad, value.dtype))])
 
-    first = counts()
-    assert abs(counts() - first).max() < 60
+    # A leak shows in every round; what earlier tests left behind moves the counts only now and then.
+    assert abs(np.diff([counts() for _ in range(4)], axis=0)).min(0).max() < 60
 
 
 def test_failed_calls_hold_no_memory_until_the_collector_runs():

@@ -1,4 +1,4 @@
-"""Turns LLVM IR into code in this process, by way of the disk cache."""
+"""Turns LLVM IR into object files, and links those into this process."""
 
 from __future__ import annotations
 
@@ -47,14 +47,14 @@ forks.LOCKS.append(llvm.ffi.lib._lock._lock)
 
 
 @cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def _initialize(foreign: bool = False) -> None:
+    (llvm.initialize_all_targets if foreign else llvm.initialize_native_target)()
+    (llvm.initialize_all_asmprinters if foreign else llvm.initialize_native_asmprinter)()
 
 
 def _emit(text: str, target: Target, as_object: bool) -> bytes:
     """Machine code, generated without llvmlite's global lock: this call has a context and a machine to itself."""
-    _initialize()
+    _initialize(foreign=target.triple != host().triple)
     idle = _idle_machines.setdefault(target[:3], [])
     try:
         machine = idle.pop()

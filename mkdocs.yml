@@ -54,3 +54,4 @@ nav:
       - performance.md
       - benchmarks.md
       - architecture.md
+      - testing.md

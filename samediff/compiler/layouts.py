@@ -58,6 +58,7 @@ def _is_free(node: Node, order: Order) -> bool:
 
 
 def _in_order(builder: Builder, node: Node, order: Order) -> Node:
+    """The node with its axes in that order. Of a broadcast, only the source is transposed."""
     if not isinstance(node.primitive, Broadcast):
         return builder.add(Transpose(order), node)
     (source,) = node.inputs
@@ -107,6 +108,7 @@ def _with_other_units(primitive: Reshape, first: Node, order: Order) -> tuple[Pr
 
 
 def _sliding(primitive: Windows | Overlap, order: Order) -> tuple[Primitive, Order] | None:
+    """As `_moved`, if the axes that the windows slide along lie together and in order."""
     rank, start = len(primitive.image), primitive.axis
     before, after = (rank, 2 * rank) if isinstance(primitive, Windows) else (2 * rank, rank)
     place = order.index(start)

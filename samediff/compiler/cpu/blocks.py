@@ -31,10 +31,10 @@ from samediff.compiler.steady import Steady
 from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
-_BLOCK_BYTES = 1 << 15
-_QUIET_BYTES = 1 << 11
+_BLOCK_BYTES = 1 << 15  # that a block touches, to stay in the first level of the cache
+_QUIET_BYTES = 1 << 11  # of inputs and results, up to which handing work to another thread moves next to nothing
 _UNBLOCKED_BYTES = 1 << 17  # up to which one thread gains nothing from blocks
-_PRODUCT_BLOCK_BYTES = 1 << 19
+_PRODUCT_BLOCK_BYTES = 1 << 19  # that a block with a product touches, to stay in the second level
 _TILE_ROWS = 24  # a multiple of the height of every whole tile
 _PRODUCT_ROWS = 96  # enough to repay streaming the other input through the cache
 
@@ -62,7 +62,7 @@ class Blocked:
     parts: Dim
 
     def typical(self) -> Block:
-        """The blocks."""
+        """What can be known of the blocks while compiling."""
         rows, block, shares, grain = self.rows, self.block, self.shares, 1
         if isinstance(rows, int) and isinstance(block, int) and isinstance(shares, int):
             grains = -(-rows // self.grain)
@@ -88,6 +88,7 @@ def schedule_kernel(
     if turned:
         (found, block), grain = turned, 16
     (fixed,) = {store.shares for store in kernel if isinstance(store, ByDepth)} or [None]
+    # `few` is 0 or 1, perhaps only once the sizes are known. It picks `shares` of rows or `parts` of columns.
     few = 0 if fixed is not None else few_rows(kernel, target)
     # Only what passes between this kernel and others has to move between the threads' caches.
     passed = (x for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
@@ -100,6 +101,7 @@ def schedule_kernel(
         if shares == parts == 1 and (len(found) == 1 or estimate(rows * row_bytes) < _UNBLOCKED_BYTES):
             yield from found
             return
+        # Few rows make one block.
         keep_in_cache(found, local, maximum(minimum(block, rows), rows * few))
     totals = [
         _total_by_share(nest, number, shares)

@@ -42,6 +42,7 @@ def choose_tile(store: Store, target: Target) -> Tile:
     # Narrow tiles load more for each multiplication.
     vectors = min(range(target.registers // 8, 0, -1), key=lambda count: -(-needed // count) * (count + 0.3))
     height = min(rows, 8 if 16 * vectors <= target.registers else 6)
+    # Six rows leave a remainder that few rows cannot repay.
     if isinstance(known := extent(store.matrix_axes()[1]), int) and known <= _FEW * target.threads and height == 6:
         height = 4 if known // target.threads % 4 == 0 and known // target.threads % 6 else height
     short = not isinstance(extent(store.matrix_axes()[1]), int) or rows < _SHORT * target.threads
@@ -64,7 +65,7 @@ def with_packing(statements: Sequence[Statement], target: Target, fixed: Contain
         batch, row, column = statement.matrix_axes()
         right, width = statement.product.right, choose_tile(statement, target).columns
         rows, small = extent(row), right_bytes(statement) <= CACHED_BYTES
-        packed: Dim = 0
+        packed: Dim = 0  # 1 to pack; or a size that is 0 or 1, where that depends on the unknown rows
         if slope(right, column) != 1:
             packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
         if right.buffer in fixed and (packed != 0 or (not small and estimate(extent(column)) > width)):

@@ -50,21 +50,25 @@ def _prepared(
         if isinstance(statement, Repeat):
             shared = set(statement.inputs).difference(statement.outputs)
             statement.bodies = [list(_prepared(body, target, steady, shared)) for body in statement.bodies]
-            early = [
-                each
-                for each in statement.bodies[0]
-                if isinstance(each, Packing) and shared.issuperset(a.buffer for a in each.reads)
-            ]
-            early = [each for each in early if not any(isinstance(step, Sizing) for step in statement.bodies[0])]
-            statement.bodies = [[each for each in statement.bodies[0] if each not in early]]
-            statement.inputs = [*statement.inputs, *(each.target.buffer for each in early)]
-            yield from early
+            yield from _taken_packings(statement, shared)
         yield statement
+
+
+def _taken_packings(loop: Repeat, shared: set[Buffer]) -> list[Packing]:
+    """Take from a loop's body the packings that read only what all its steps share, to run before it."""
+    (body,) = loop.bodies
+    if any(isinstance(step, Sizing) for step in body):  # Their sizes may be found only in the body.
+        return []
+    early = [x for x in body if isinstance(x, Packing) and shared.issuperset(each.buffer for each in x.reads)]
+    loop.bodies = [[each for each in body if each not in early]]
+    loop.inputs = [*loop.inputs, *(each.target.buffer for each in early)]
+    return early
 
 
 def _schedule(
     statements: Sequence[Statement], outer: set[Buffer], target: Target, steady: Steady | None = None
 ) -> list[Scheduled]:
+    """Group the statements into kernels and schedule each. Code around them uses the `outer` buffers too."""
     parts = list(kernels(with_rows_of_products(statements)))
     # In how many kernels and other steps each buffer appears.
     spread = Counter(buffer for part in parts for buffer in buffers_in(part if isinstance(part, list) else [part]))

@@ -17,6 +17,7 @@ _CLOSE_BYTES = 1 << 15  # half as many rows are taken if that brings a block und
 _LANE_ROWS = 256  # in a block whose rows run in the lanes: a sum over them ends with adding the lanes up
 _LANE_BYTES = 1 << 18  # the most that such a block may take
 _SHORT_AXIS = 40  # a longer last axis fills the lanes well enough
+_WORTHWHILE = 0.8  # of the estimated cost, which the transposed nests must come under
 _KEPT_BYTES = 1 << 24  # of a stored array, for a second copy of it to be kept
 
 
@@ -113,7 +114,7 @@ def across_rows(
     before, after = (
         sum(choose_loops(nest, target, min(block, estimate(rows))).cost for nest in each) for each in (found, turned)
     )
-    if after > 0.8 * before:
+    if after > _WORTHWHILE * before:
         return None
     for buffer, store in copies.items():
         if steady and buffer in once:
@@ -127,6 +128,7 @@ def _odd_lines(count: Dim) -> Dim:
 
 
 def _copy(source: Buffer, rows: Dim, length: int, transposed: bool = False) -> Store:
+    """The statement that copies a buffer into a new one."""
     axes, (row, column) = box((rows, length))
     size, position = (
         (_odd_lines(rows) * length, column * _odd_lines(rows) + row)

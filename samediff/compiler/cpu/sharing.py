@@ -20,7 +20,7 @@ from samediff.compiler.rows import regrouped
 from samediff.compiler.statements import Sizing, Statement, Store, box, estimate, extent
 from samediff.core.sizes import Atom, Dim, maximum, minimum, product, substitute
 
-_USUAL_BATCH = 128
+_USUAL_BATCH = 128  # taken for one that is unknown
 S = TypeVar("S", bound=Store)
 
 
@@ -54,7 +54,7 @@ def _with_shared_axes(statements: Sequence[Statement], target: Target, fixed: Co
     with_large = {
         x for x in products if x.product and x.product.right.buffer not in fixed and _right_is_largest(x, target)
     }
-    # A kernel with a product by depth must share out its rows, even if they are few.
+    # A kernel with a product by depth must share out its rows, so none runs along rows that may be too few.
     few = {
         extent(x.axes[0]) for x in stores if x not in with_large and is_wide(x) and few_rows([x], target, False) != 0
     }
@@ -102,6 +102,7 @@ def _reordered(store: Store, kind: type[S], order: Sequence[Atom], **settings: A
 
 
 def _by_depth(store: Store, shares: Dim) -> Iterator[Store]:
+    """The product with a total for each share of its depth, and then the statement that adds those up."""
     summed = _reordered(store, ByDepth, (store.reduced[0], *store.axes[:2], *store.reduced[1:]), shares=shares)
     if shares == 1:
         yield summed

@@ -13,8 +13,8 @@ QUIET_SHARE_WORK = 12_000  # the same, if next to no data goes with it
 CACHED_BYTES = 1 << 15  # an input up to this size is in cache wherever its rows lie
 STREAMED_BYTES = 1 << 19  # one of this size does not stay in a core's own cache
 _STREAMED_ROWS, _CACHED_ROWS = 32, 3  # that repay a thread for reading the whole of such an input, or of a smaller one
-_WIDE = 64  # columns
-_PADDING = 64  # elements
+_WIDE = 64  # columns, up to which a product has too few panels to share
+_PADDING = 64  # elements: at least a cache line of any dtype
 
 
 def work_of(stores: Sequence[Store], target: Target) -> Dim:

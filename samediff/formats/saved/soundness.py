@@ -175,7 +175,6 @@ def _conditions(primitive: Primitive, inputs: Sequence[LongShapeDescriptor]) -> 
             yield from _indices(axes, shape, inputs[2:])
             yield from _same(shapes[1], shapes[2] + without(shape, axes))
         case indexed.Check(complaint):
-            need(list(inputs[1:2]) == [FLAG], "its condition is not a BOOL scalar")
             plain_complaint(complaint)
         case reduction.Reduce(kind, axes) | reduction.ArgReduce(kind, axes):
             kinds = ("max", "min", *(("add", "mul") if isinstance(primitive, reduction.Reduce) else ()))

@@ -170,6 +170,11 @@ class Check(Primitive):
     complaint: str
     error: type[SameDiffError]
 
+    def infer(self, *inputs: LongShapeDescriptor) -> LongShapeDescriptor:
+        if inputs[1] != LongShapeDescriptor((), DataType.BOOL):
+            raise DataTypeError(f"its condition is not a BOOL scalar, but {inputs[1]}")
+        return inputs[0]
+
     def compute(self, *arrays: Any) -> Any:
         value, holds, *details = arrays
         if not holds:

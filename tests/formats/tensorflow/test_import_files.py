@@ -171,6 +171,22 @@ def test_an_assertion_that_cannot_be_imported_is_left_out_with_a_warning():
     assert sd.outputSingle({"x": [2]}, "y") == [-2]
 
 
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([node("check", "Assert", "x"), node("y", "Neg", "x", "^check", T=FLOAT)], "not a BOOL scalar"),
+        ([integers("two", 2), node("y", "TruncateMod", "x", "two")], "inputs that are alike"),
+    ],
+)
+def test_a_primitive_is_not_given_the_wrong_dtype(nodes, message):
+    with pytest.raises(SameDiffError, match=message):
+        imported(X, *nodes)
+
+
+def test_an_attribute_with_no_name_is_passed_over():
+    assert imported(X, node("y", "Neg", "x", **{"": "i: 3"})).outputSingle({"x": [2]}, "y") == [-2]
+
+
 def test_draws_have_their_distributions():
     kinds = {"RandomUniform": (0.5, 12**-0.5), "RandomStandardNormal": (0, 1), "TruncatedNormal": (0, 0.88)}
     draws = [node(kind, kind, "size", dtype=FLOAT) for kind in kinds]

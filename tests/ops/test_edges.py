@@ -85,7 +85,7 @@ def test_ops_that_keep_the_dtype(sd, dtype):
         (sd.math.amin(x, 0), value.min(0)),
         (sd.cumsum(x, 1), value.cumsum(1, dtype)),
         (x @ x.T, (value @ value.T).astype(dtype)),
-        (x**2 // 3 % 4, value**2 // 3 % 4),
+        (x**2 // 3 % 4, (value**2 // 3 % 4).astype(dtype)),
         (sd.math.sign(x), np.sign(value)),
         (sd.math.round(x), value),
         (sd.clipByValue(x, 1, 4), value.clip(1, 4).astype(dtype)),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from samediff import OutOfMemoryError, SameDiff, ShapeError
+from samediff.core import memory
 from tests.strain.helpers import Hook, linux, multiplies, output_of, slow, start_python
 
 backends = pytest.mark.parametrize("backend", ["cpu", "numpy"])
@@ -63,8 +64,8 @@ def test_no_way_out_of_native_code_keeps_or_drops_a_reference(monkeypatch):
         failing[0] = False
         function(value, good)
         with monkeypatch.context() as patch, pytest.raises(OutOfMemoryError):
-            patch.setattr("samediff.core.memory._recent", {})
-            patch.setattr("samediff.core.memory.ALIGNMENT", 2**62)  # so that the second result fails, after the first
+            patch.setattr(memory, "_recent", {})
+            patch.setattr(memory, "ALIGNMENT", 2**62)  # so that the second result fails, after the first
             function(value, good)
 
     def counts():

@@ -7,6 +7,9 @@ import pytest
 from tests.formats.onnx.backend import eligible_cases
 from tests.formats.onnx.node_cases import DRAWS, gradients, outcome, saved, unsized, values
 
+# The cases of 1.19 expect values that ONNX has since corrected.
+pytest.importorskip("onnx", "1.24")
+
 # What each refusal must name.
 REFUSED = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "count_include_pad",

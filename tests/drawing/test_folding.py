@@ -188,7 +188,7 @@ def test_imported_names_give_scopes():
 
 def test_long_names_of_sizes_become_letters_and_long_formulas_are_left_out(graph):
     x = graph.placeHolder("x", DataType.FLOAT, "batch", "sequence_length", "S")
-    x[:, ::2][:, ::2].rename("y")
+    x[:, 1::2][:, 1::2].rename("y")
     picture = Picture(graph.toSvg())
     assert [texts(picture.node(name))[1] for name in "xy"] == ["(batch, E, S)", "(batch, …, S)"]
     assert picture.caption()[-1] == "E = sequence_length"

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from samediff import ArgumentError, DataType, SameDiff, SameDiffError
+from samediff.core.dtypes import NUMBER_TYPES
 from tests.ops.cases.rows import DIVISORS, MASK, ROW_MASK, WHOLE, placeholders, positive
 
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod, operator.pow]
@@ -153,9 +154,9 @@ def promoted(first, second):
     return np.dtype(np.int32) if dtype.kind == "b" else dtype
 
 
-@pytest.mark.parametrize("first", DataType, ids=str)
+@pytest.mark.parametrize("first", NUMBER_TYPES.values(), ids=str)
 def test_promotion_of_two_variables(sd, first):
-    arrays = [np.array([0, 1, 100], dtype.numpy) for dtype in (first, *DataType)]
+    arrays = [np.array([0, 1, 100], dtype.numpy) for dtype in (first, *NUMBER_TYPES.values())]
     x, *others = placeholders(sd, arrays)
     results = sd.function([x, *others], [x + y for y in others])(*arrays)
     for actual, other in zip(results, arrays[1:], strict=True):

@@ -183,10 +183,19 @@ def patch(function: Function, name: str, condition: Value, usual: Value, *values
     return function.rarely(function.any(condition), usual, slow)
 
 
+def _hidden(function: Function, mask: Value) -> Value:
+    """The same mask, in a form that LLVM cannot work out. Its rewrites for known masks touch memory beside an array."""
+    return function.binary("xor", mask, function.compare("eq", function.parameters[0], NULL))
+
+
 def read(function: Function, pointer: Value, kind: str, lanes: int, mask: Value | None, fixed: bool) -> Value:
     """Load consecutive elements, or with a vector of addresses scattered ones. Masked lanes give 0."""
     if mask is None and pointer.lanes == 1:
         return function.load(pointer, kind, lanes, fixed)
+    target = function.module.target
+    if mask and kind not in ("i8", "i16") and (target.has("avx") or target.has("avx2")) and not target.has("avx512f"):
+        # If LLVM can see that no lane of a register is wanted, it may load the whole register.
+        mask = _hidden(function, mask)
     zeros = Value("zeroinitializer", kind, lanes)
     name = f"llvm.masked.{'gather' if pointer.lanes > 1 else 'load'}.{mangled(zeros)}.{mangled(pointer)}"
     mask = function.splat(mask or literal(1, "i1"), lanes)
@@ -199,7 +208,7 @@ def write(function: Function, pointer: Value, value: Value, mask: Value | None) 
         return function.store(pointer, value)
     if mask and value.kind in ("i8", "i16", "i32") and function.module.target.has("avx512f"):
         # If LLVM can see that just one lane is stored, and the value was narrowed, it stores the wide one.
-        mask = function.binary("and", mask, function.compare("ne", function.parameters[0], NULL))
+        mask = _hidden(function, mask)
     name = f"llvm.masked.{'scatter' if pointer.lanes > 1 else 'store'}.{mangled(value)}.{mangled(pointer)}"
     function.call(
         name, "void", 1, value, pointer, literal(1, "i32"), function.splat(mask or literal(1, "i1"), value.lanes)

@@ -230,3 +230,11 @@ def test_a_tie_in_a_pool_goes_to_the_first_winner(sd):
     x = sd.var("x", np.array([[[[2.0, 7.0], [7.0, 7.0]]]]))
     (grad,) = sd.gradients(sd.cnn.maxPooling2d(x, Pooling2DConfig(kH=2, kW=2)).sum(), x)
     assert grad.eval().ravel().tolist() == [0, 1, 0, 0]
+
+
+def test_a_mask_keeps_nan_out_of_the_second_derivative(sd):
+    def slope(x):
+        return sd.gradients(sd.where(x > 0, sd.math.sin(sd.math.sqrt(x)), 0), x)[0]
+
+    _, second = run(sd, slope, [-4, 0, 9])
+    assert_allclose(second, [0, 0, -np.sin(3) / 36 - np.cos(3) / 108])

@@ -173,14 +173,19 @@ def _over_squared_length(top: SDVariable, a: SDVariable, b: SDVariable) -> SDVar
     return _where(squared.eq(0), 0, top / squared)
 
 
+def _gradient_of_slope(g: SDVariable, y: SDVariable, grad: SDVariable, slope: SDVariable) -> SDVariable:
+    """A product in which a zero on either side wins: where `grad` is zero the slope has no effect, whatever `g` is."""
+    return SELECT(grad.eq(0), CHAIN(grad, g), CHAIN(g, grad))
+
+
 # The chain rule's product: a zero gradient gives zero, even against an infinite or NaN slope. It differentiates
-# as a plain product, so the guard cuts no higher derivative.
-CHAIN: Elementwise = _define("chain", FLOATS, _chain, lambda g, y, a, b: CHAIN(g, b), lambda g, y, a, b: CHAIN(g, a))
+# as a product, so the guard cuts no higher derivative.
+CHAIN: Elementwise = _define("chain", FLOATS, _chain, lambda g, y, a, b: CHAIN(g, b), _gradient_of_slope)
 
 ADD = _define("add", NUMBERS, np.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
 NEG: Elementwise = _define("neg", NUMBERS, np.negative, lambda g, y, x: NEG(g))
 SUB = _define("sub", NUMBERS, np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: NEG(g))
-MUL = _define("mul", NUMBERS, np.multiply, *CHAIN.rules)
+MUL = _define("mul", NUMBERS, np.multiply, CHAIN.rules[0], lambda g, y, a, b: CHAIN(g, a))
 # On integers `div` truncates and `rem` takes the dividend's sign. Both give 0 for a zero divisor.
 DIV = _define("div", NUMBERS, _divide, lambda g, y, a, b: CHAIN(g, 1 / b), lambda g, y, a, b: CHAIN(g, -y / b))
 REM = _define("rem", NUMBERS, np.fmod, lambda g, y, a, b: g, lambda g, y, a, b: CHAIN(g, RINT((y - a) / b)))

@@ -7,6 +7,7 @@ import io
 
 import numpy as np
 
+from samediff import DataType
 from samediff.compiler.control import programs_in
 from samediff.core.errors import OutOfRangeError
 from samediff.ops.primitives.elementwise import Elementwise
@@ -106,7 +107,8 @@ def check_passes(trial):
 
 
 def check_unrolled(trial):
-    if trial.graph.has_bodies:
+    # Unrolled, the side that is not taken runs too. Through a product, a NaN there can reach a second derivative.
+    if trial.graph.has_bodies and (trial.graph.order < 2 or trial.graph.style != "special"):
         trial.judge("control flow against unrolled", Trial(trial.recipe, trial.graph.allowed, flow=Unrolled).expected)
 
 
@@ -119,6 +121,8 @@ def check_exported(trial):
     from tests.formats.onnx.exported import exported_values
 
     graph, ((_, feed),) = trial.graph, trial.calls
+    if any(x.dataType() is DataType.BFLOAT16 for x in graph.inputs + graph.outputs):
+        return  # ONNX Runtime cannot pass it to or from NumPy.
     named = {x.name(): array for x, array in zip(graph.inputs, feed, strict=True)}
     trial.judge("ONNX Runtime against its source", exported_values(graph.sd, named, graph.outputs))
 
@@ -159,7 +163,7 @@ _FURTHER = [
     *[(check_gradients, SMOOTH._replace(own_ops=True))] * 6,
     *[(check_unrolled, PLAIN)] * 5,
     *[(check_saved, Allowed(own_ops=False))] * 4,
-    *[(check_exported, SMOOTH)] * 3,
+    *[(check_exported, PLAIN)] * 3,
 ]
 
 

@@ -93,12 +93,20 @@ def scan(graph, choose, x, shape):
         rows, start = x, graph.conformed(graph.value(choose), shape[1:])
     else:
         return None
-    sd, steps, kind = graph.sd, _take_body(graph, choose), choose.pick(["keep", "swap", "add", "rows", "joined"])
+    sd, steps, kind = (
+        graph.sd,
+        _take_body(graph, choose),
+        choose.pick(["keep", "swap", "add", "rows", "joined", "cell"]),
+    )
     first, other = start, graph.as_float(_leaving(graph, graph.value(choose)))
     if not graph.is_small((rows.getShape()[0], *other.getShape())):
         other = other.sum()
     counter = sd.sizeAt(rows, 0) * 0
     indexable = bool(other.getShape()) and graph.is_filled(other.getShape()[0])
+
+    side, weight = first.getShape()[-1:], None
+    if kind == "cell" and side and first.dataType().is_float and graph.is_small(side * 2):
+        weight = graph.source(choose, side * 2, first.dataType(), "_weight") * graph.scale(side[0])
 
     def body(carries, row):
         (state, second, count), place = carries, None
@@ -107,6 +115,8 @@ def scan(graph, choose, x, shape):
             given[0] = second[place := count % second.getShape()[0]]
         if kind == "joined" and state.dataType().is_float:
             given.append(state + graph.like(row, state))
+        if weight is not None:
+            given.append(squashed(state @ weight + graph.like(row, state)))
         *_, before, last = [*given, *graph.body(steps, given)]
         new = _carried(graph, last, state)
         if place is not None:

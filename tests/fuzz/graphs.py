@@ -56,7 +56,7 @@ class RandomGraph:
         self.inputs, self.stored, self._made, self._read, self.depth = [], [], {}, set(), 0
         self.has_bodies = False
         self._choose_sizes(choose)
-        order = max(choose.pick([0, 0, 1] * 7 + [2]), not allowed.rough)
+        self.order = max(choose.pick([0, 0, 1] * 7 + [2]), not allowed.rough)
         shape = choose.shuffled(self.symbols)[: choose.pick([2, 2, 1, 3, 2, 3])]
         while shape and not self.is_small(shape):
             shape.pop()
@@ -67,7 +67,7 @@ class RandomGraph:
         self.outputs = [x for place, x in enumerate(self.values) if place not in self._read] + [
             choose.pick(self.values)
         ] * choose.below(2)
-        self._differentiate(choose, order)
+        self._differentiate(choose)
         self.updates = self._updates(choose) if choose.chance(0.5) and allowed.state else {}
 
     def _choose_sizes(self, choose):
@@ -212,11 +212,11 @@ class RandomGraph:
 
     # The function
 
-    def _differentiate(self, choose, order):
+    def _differentiate(self, choose):
         sd, self.loss, self.gradients = self.sd, None, {}
         sources = [x for x in self.inputs + self.stored if x.dataType().is_float and not x.isConstant()]
         ends = [x for x in self.outputs if x.dataType().is_float]
-        for _ in range(order if ends and sources else 0):
+        for _ in range(self.order if ends and sources else 0):
             shaping = choose.pick([sd.math.square, steps.squashed, sd.identity])
             terms = [shaping(x).sum().castTo(DOUBLE) for x in ends]
             self.loss = sum(terms[1:], terms[0])

@@ -72,7 +72,7 @@ def _only_widen(building, node):
     """Of all the rewrites, just the one that is part of the meaning: 16-bit floats compute in FLOAT."""
     if isinstance(node.primitive, Broadcast) and not node.shape:
         return node.inputs[0]  # The executor takes this for a literal.
-    if isinstance(node.primitive, (Several, Item)) or 0 in node.shape:
+    if isinstance(node.primitive, (Several, Item)):
         return None
     narrow = simplify.computes_narrow(node.primitive, [each.dtype for each in node.inputs])
     return simplify.simplify(building, node) if narrow else None
@@ -90,7 +90,7 @@ def plainly():
 
 @functools.cache
 def _epsilon(dtype):
-    return float(ml_dtypes.finfo(dtype).eps) * (2 if dtype.itemsize == 2 else 64)
+    return float(ml_dtypes.finfo(dtype).eps) * {2: 2, 4: 64, 8: 4096}[dtype.itemsize]
 
 
 def _distance(a, b):

@@ -355,7 +355,7 @@ def matrices(graph, choose, x, shape):
         lambda: linalg.lstsq(a, gram, fast=False, check=False),
         lambda: linalg.matrixDeterminant(a / size),
         lambda: sd.gradients(linalg.matrixDeterminant(a / size), a)[0],
-        lambda: linalg.lu(a)[0],
+        lambda: linalg.lu(a),
         lambda: linalg.qr(a)[1] ** 2,
         lambda: linalg.svd(a),
         lambda: linalg.eigh(a, check=False)[choose.below(2)] ** 2,

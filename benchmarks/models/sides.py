@@ -37,6 +37,7 @@ class Side(Worker):
         self.load, self.compilations = LOADERS[name], []
         handler, log = logging.Handler(), logging.getLogger("samediff.compiler")
         handler.emit = self.compilations.append
+        handler.addFilter(lambda record: record.getMessage().startswith("compiled a plan"))
         log.addHandler(handler)
         log.setLevel(logging.INFO)
 

@@ -20,12 +20,12 @@ for _namespace in NAMESPACES:
 
 
 def uncovered() -> list[str]:
-    """The ops that have no row, under any of their names."""
+    """The ops that have no row, under any of their names. `print` only writes text, so it needs none."""
     methods = {
         f"{prefix}.{name}": method
         for prefix, namespace in NAMESPACES.items()
         for name, method in inspect.getmembers(namespace, inspect.isfunction)
-        if not name.startswith("_")
+        if not name.startswith("_") and name != "print"
     }
     covered = {methods.get(row.op) for row in ROWS.values()}
     return [name for name, method in methods.items() if method not in covered]

@@ -32,6 +32,7 @@ from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _BLOCK_BYTES = 1 << 15  # that a block touches, to stay in the first level of the cache
+_SHARE_BYTES = 1 << 19
 _QUIET_BYTES = 1 << 11  # of inputs and results, up to which handing work to another thread moves next to nothing
 _UNBLOCKED_BYTES = 1 << 17  # up to which one thread gains nothing from blocks
 _PRODUCT_BLOCK_BYTES = 1 << 19  # that a block with a product touches, to stay in the second level
@@ -91,9 +92,13 @@ def schedule_kernel(
     # `few` is 0 or 1, perhaps only once the sizes are known. It picks `shares` of rows or `parts` of columns.
     few = 0 if fixed is not None else few_rows(kernel, target)
     # Only what passes between this kernel and others has to move between the threads' caches.
-    passed = (x for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
-    quiet = sum(estimate(bytes_of(buffer)) for buffer in passed) <= _QUIET_BYTES
-    useful = minimum(work // (QUIET_SHARE_WORK if quiet else SHARE_WORK), target.threads)
+    passed = sum(bytes_of(x) for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
+    useful = work // (QUIET_SHARE_WORK if estimate(passed) <= _QUIET_BYTES else SHARE_WORK)
+    # Filling or copying much memory takes longer than its few instructions suggest.
+    written = sum(bytes_of(x) for x in {store.target.buffer for store in kernel if not store.target.offset} - private)
+    if estimate(written) >= _SHARE_BYTES:
+        useful = maximum(useful, minimum(written // _SHARE_BYTES, work // QUIET_SHARE_WORK))
+    useful = minimum(useful, target.threads)
     shares = maximum(minimum(useful, ceil_divide(rows, grain)) * (1 - few), 1) if fixed is None else fixed
     parts = maximum(useful * few, 1)
     if not turned:

@@ -163,3 +163,10 @@ def test_products_over_one_batch_agree_on_their_shares(sd, order):
         values = normal(rows, 30), normal(rows, 200)
         for actual, right in zip(f(*values)[::order], values, strict=True):
             close(actual, (values[0] ** 2).T @ right)
+
+
+def test_a_transposed_weight_meets_rows_that_are_unknown_but_surely_few(sd):
+    x, w = sd.placeHolder("x", "float64", "batch", 100), sd.placeHolder("w", "float64", 90, 100)
+    f = sd.function([x, w], x[:4] @ w.T)
+    for batch in (9, 2):
+        close(f(normal(batch, 100), normal(90, 100)), normal(batch, 100)[:4] @ normal(90, 100).T)

@@ -67,7 +67,9 @@ def with_packing(statements: Sequence[Statement], target: Target, fixed: Contain
         rows, small = extent(row), right_bytes(statement) <= CACHED_BYTES
         packed: Dim = 0  # 1 to pack; or a size that is 0 or 1, where that depends on the unknown rows
         if slope(right, column) != 1:
-            packed = 1 if batch or small or isinstance(rows, int) else more_than(rows, _DOT_ROWS)
+            # Tiles cannot read this input in place, so it is always packed unless the rows decide when it runs.
+            many = more_than(rows, _DOT_ROWS)
+            packed = 1 if batch or small or isinstance(many, int) else many
         if right.buffer in fixed and (packed != 0 or (not small and estimate(extent(column)) > width)):
             packed = 1
         yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)

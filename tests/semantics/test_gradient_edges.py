@@ -238,3 +238,8 @@ def test_a_mask_keeps_nan_out_of_the_second_derivative(sd):
 
     _, second = run(sd, slope, [-4, 0, 9])
     assert_allclose(second, [0, 0, -np.sin(3) / 36 - np.cos(3) / 108])
+
+
+def test_an_infinite_gradient_meets_an_infinite_weight_beside_a_zero(sd):
+    _, grad, _ = run(sd, lambda x, w: x @ w * np.array([INF, 0]), [[1], [2]], [[-INF, INF]])
+    assert_array_equal(grad, [[-INF], [-INF]])

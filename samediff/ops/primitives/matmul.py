@@ -56,7 +56,8 @@ def _guarded_product(grad: Array, slope: Array) -> Any:
     def meet(first: Array, second: Array) -> Any:
         return first.astype(np.float32) @ second.astype(np.float32) > 0
 
-    total = grad @ np.where(np.isfinite(slope), slope, 0)
+    # An infinity leaves its sign behind, since 0 in its place would make NaN of an infinite gradient.
+    total = grad @ np.nan_to_num(slope, nan=0, posinf=1, neginf=-1)
     for infinity in (np.inf, -np.inf):
         total[meet(grad > 0, slope == infinity) | meet(grad < 0, slope == -infinity)] += infinity
     total[meet(grad != 0, np.isnan(slope))] = np.nan

@@ -231,3 +231,9 @@ def test_an_image_smaller_than_its_windows_fails_the_run():
     model = assert_as_reference(sd, {"x": np.ones((1, 1, 15, 1), np.float32)}, [y])
     with pytest.raises(Exception, match="height must be at least 15"):
         run(model, {"x": np.ones((1, 1, 14, 1), np.float32)})
+
+
+def test_an_infinite_gradient_meets_an_infinite_weight():
+    sd, feed, x, w = graph_of(x=np.ones((2, 1)), w=np.array([[-INF, INF]]))
+    (grad,) = exported_values(sd, feed, sd.gradients(x @ w * np.array([INF, 0]), x))
+    np.testing.assert_array_equal(grad, [[-INF], [-INF]])

@@ -106,7 +106,7 @@ def _guarded(grad: Expr, slope: Expr, turned: bool) -> Expr:
         return b.apply("MatMul", a) if turned else a.apply("MatMul", b)
 
     high, low = ~(slope < math.inf), ~(slope > -math.inf)
-    total = times(grad, select(high | low, 0, slope))
+    total = times(grad, select(high, 1, select(low, -1, slope)))
     for infinity, same, opposite in ((math.inf, high, low), (-math.inf, low, high)):
         total += select(times(grad > 0, same) + times(grad < 0, opposite) > 0, grad.like(infinity), 0)
     return total

@@ -45,6 +45,7 @@ class Plain(executor.Executor):
     """Runs each kernel into fresh memory. With `random`, it jitters what goes into and out of each op that rounds."""
 
     random = None
+    to_whole = False  # whether it instead moves numbers onto the whole ones that they are near
 
     def __init__(self, program, state=0):
         super().__init__(program, state)
@@ -62,7 +63,9 @@ class Plain(executor.Executor):
         array = np.asarray(array)
         if array.dtype not in (np.float32, np.float64):
             return array
-        # Some elements stay, so that a tie or a whole number can also be hit.
+        if self.to_whole:
+            return np.where(abs(array - np.rint(array)) <= _ULPS * np.spacing(abs(array) + 1), np.rint(array), array)
+        # Some elements stay, so that a tie can also be hit.
         steps = self.random.integers(-_ULPS, _ULPS + 1, array.shape) * (self.random.random(array.shape) < 0.8)
         moved = np.where(np.isfinite(array) & (array != 0), array + steps * np.spacing(array), array)
         return moved.astype(array.dtype)
@@ -134,6 +137,7 @@ def assert_agree(actual, expected, rerun):
     for trial in range(_TRIALS):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Plain, "random", np.random.default_rng(trial))
+            patch.setattr(Plain, "to_whole", trial == 1)
             jittered = rerun()
         for number, excess in list(suspects.items()):
             moved, b = jittered[number], still[number]

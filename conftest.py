@@ -1,5 +1,6 @@
 """Fixtures for the tests and for the examples in docstrings."""
 
+import gc
 import os
 import signal
 
@@ -20,6 +21,16 @@ def _private_cache(tmp_path_factory):
 def _ctrl_c():
     """A shell starts a background job with SIGINT ignored, and then no test could stop an endless loop."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _no_collector_callbacks(request):
+    """Hypothesis leaves a callback in the cycle collector, where a KeyboardInterrupt would be swallowed."""
+    callbacks = list(gc.callbacks) if "ctrl_c" in request.node.name else []
+    for callback in callbacks:
+        gc.callbacks.remove(callback)
+    yield
+    gc.callbacks.extend(callbacks)
 
 
 def pytest_addoption(parser):

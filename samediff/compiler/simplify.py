@@ -88,6 +88,15 @@ def _elementwise(builder: Builder, node: Node, primitive: Any, *inputs: Node) ->
             narrow = builder.add(primitive, *(builder.add(Broadcast(shape), each) for each in sources))
             return builder.add(Broadcast(node.shape), narrow)
     if primitive is p.SELECT:
+        test, then, otherwise = inputs
+        if (
+            then.primitive is p.CHAIN
+            and test.primitive is p.EQ
+            and test.inputs[0] is then.inputs[0]
+            and number_in(test.inputs[1]) == 0
+        ):
+            # Where the gradient is zero, so is its product with any slope.
+            return builder.add(p.SELECT, test, builder.full(node.shape, 0, node.dtype), otherwise)
         chosen = number_in(inputs[0])
         return inputs[1] if chosen or inputs[1] is inputs[2] else None if chosen is None else inputs[2]
     if len(inputs) == 2:

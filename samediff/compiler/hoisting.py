@@ -7,6 +7,7 @@ which turns a `vmap`, a loop without carries, into batched code with no loop lef
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from samediff.compiler.accumulators import fits_stacked, with_sums_outside
@@ -44,6 +45,26 @@ def hoist(program: Program) -> Program:
     return rewritten(program, rewrite)
 
 
+def _leading_to(nodes: list[Node], chosen: Callable[[Node], bool]) -> list[Node]:
+    """Those of `nodes` that are chosen, and those that they need."""
+    wanted: set[Node] = set()
+    for node in reversed(nodes):
+        if node in wanted or chosen(node):
+            wanted.update((node, *node.inputs))
+    return [node for node in nodes if node in wanted]
+
+
+def _is_costly(node: Node) -> bool:
+    slow = isinstance(node.primitive, Elementwise) and cost_of(node.primitive.name()) > cost_of("div")
+    return slow or isinstance(node.primitive, MatMul)
+
+
+def _gains_by_stacking(node: Node) -> bool:
+    """A step that fills its vectors gains nothing from doing elementwise work elsewhere, by way of memory."""
+    plain = isinstance(node.primitive, (Elementwise, Cast)) and estimate(product(node.shape)) >= _AMPLE
+    return not plain and not isinstance(node.primitive, _FREE)
+
+
 class _Split:
     """Divides the nodes of one loop's body between the outside and a new body."""
 
@@ -79,22 +100,9 @@ class _Split:
         if loop.length is None:
             return set()
         if self.changing and all(estimate(product(node.shape)) <= _TINY for node in loop.body.nodes):
-            wanted: set[Node] = set()
-            for node in reversed(nodes):
-                costly = isinstance(node.primitive, Elementwise) and cost_of(node.primitive.name()) > cost_of("div")
-                wanted.update(
-                    (node, *node.inputs) if node in wanted or costly or isinstance(node.primitive, MatMul) else ()
-                )
-            nodes = [node for node in nodes if node in wanted]
+            nodes = _leading_to(nodes, _is_costly)
         elif self.changing:
-            # A step that fills its vectors gains nothing from doing such work elsewhere, by way of memory.
-            wanted = set()
-            for node in reversed(nodes):
-                plain = isinstance(node.primitive, (Elementwise, Cast)) and estimate(product(node.shape)) >= _AMPLE
-                wanted.update(
-                    (node, *node.inputs) if node in wanted or not (plain or isinstance(node.primitive, _FREE)) else ()
-                )
-            nodes = [node for node in nodes if node in wanted or isinstance(node.primitive, _FREE)]
+            nodes = [*_leading_to(nodes, _gains_by_stacking), *(x for x in nodes if isinstance(x.primitive, _FREE))]
         return {node for node in nodes if isinstance(node.primitive, _FREE) or fits_stacked(loop, node)}
 
     def _move(self, node: Node) -> None:

@@ -22,11 +22,11 @@ class Steady:
     def __init__(self, statements: Sequence[Statement], watched: Sequence[Buffer]) -> None:
         self._watched = watched
         self._once: list[Store] = []
-        self.buffers = _steady_buffers(statements, watched[:-1]) if watched else set()
+        self.buffers = _steady_buffers(statements, watched)
 
     def others(self, statements: Sequence[Statement]) -> list[Statement]:
         """Take out the steady statements. They may be more than those given at first."""
-        steady = _steady_buffers(statements, self._watched[:-1]) if self._watched else set()
+        steady = _steady_buffers(statements, self._watched)
         once = [each for each in statements if isinstance(each, Store) and each.target.buffer in steady]
         if sum(estimate(each.count()) * each.cost for each in once) < _LEAST_WORK:
             return list(statements)
@@ -56,10 +56,12 @@ class Steady:
         return [Store((), Access(stale, 0), now.test("ne", load(seen))), refresh]
 
 
-def _steady_buffers(statements: Sequence[Statement], stored: Collection[Buffer]) -> set[Buffer]:
-    """`stored`, and the temporaries that follow from those and from literals whatever the unknown sizes are."""
+def _steady_buffers(statements: Sequence[Statement], watched: Sequence[Buffer]) -> set[Buffer]:
+    """The stored arrays, and the temporaries that follow from those and from literals whatever the sizes are."""
+    if not watched:
+        return set()
     left = Counter(access.buffer for statement in statements for access in statement.writes)
-    steady, spoilt = {each for each in stored if each not in left}, set[Buffer]()
+    steady, spoilt = {each for each in watched[:-1] if each not in left}, set[Buffer]()
     for statement in statements:
         sources = {each.buffer for each in statement.reads} - {each.buffer for each in statement.writes}
         # A buffer that is read and then written over holds two values.

@@ -46,7 +46,6 @@ def test_ctrl_c_again_and_again(sd):
     sd.fit(DATA, 1, 4, validation=OPPOSITE)
     # A timer presses the key, since a thread would seldom get the interpreter.
     alarm = signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
-    interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         for delay in np.random.default_rng(0).uniform(1e-4, 3e-3, 60):
             with pytest.raises(KeyboardInterrupt):
@@ -55,7 +54,6 @@ def test_ctrl_c_again_and_again(sd):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, alarm)
-        signal.signal(signal.SIGINT, interrupt)
     sd.fit(DATA, 2, 4)
     unbroken.fit(DATA, config.epochCount, 4)
     assert_same(sd, unbroken)

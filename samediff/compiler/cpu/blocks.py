@@ -32,7 +32,7 @@ from samediff.core.sizes import Dim, ceil_divide, maximum, minimum, product
 from samediff.ops.primitives.reduction import accumulator, identity
 
 _BLOCK_BYTES = 1 << 15  # that a block touches, to stay in the first level of the cache
-_SHARE_BYTES = 1 << 19
+_SHARE_BYTES = 1 << 19  # of results, whose writing repays another thread
 _QUIET_BYTES = 1 << 11  # of inputs and results, up to which handing work to another thread moves next to nothing
 _UNBLOCKED_BYTES = 1 << 17  # up to which one thread gains nothing from blocks
 _PRODUCT_BLOCK_BYTES = 1 << 19  # that a block with a product touches, to stay in the second level
@@ -77,7 +77,7 @@ def schedule_kernel(
     """The steps of a kernel. Nothing else uses its `private` buffers."""
     found = nests(kernel)
     mark_transient(found, private)
-    work, first = work_of(kernel, target), kernel[0]
+    first = kernel[0]
     if not first.axes or first.axes[0] in first.ordered:
         yield from found
         return
@@ -91,14 +91,7 @@ def schedule_kernel(
     (fixed,) = {store.shares for store in kernel if isinstance(store, ByDepth)} or [None]
     # `few` is 0 or 1, perhaps only once the sizes are known. It picks `shares` of rows or `parts` of columns.
     few = 0 if fixed is not None else few_rows(kernel, target)
-    # Only what passes between this kernel and others has to move between the threads' caches.
-    passed = sum(bytes_of(x) for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
-    useful = work // (QUIET_SHARE_WORK if estimate(passed) <= _QUIET_BYTES else SHARE_WORK)
-    # Filling or copying much memory takes longer than its few instructions suggest.
-    written = sum(bytes_of(x) for x in {store.target.buffer for store in kernel if not store.target.offset} - private)
-    if estimate(written) >= _SHARE_BYTES:
-        useful = maximum(useful, minimum(written // _SHARE_BYTES, work // QUIET_SHARE_WORK))
-    useful = minimum(useful, target.threads)
+    useful = _useful_threads(kernel, private, target, steady)
     shares = maximum(minimum(useful, ceil_divide(rows, grain)) * (1 - few), 1) if fixed is None else fixed
     parts = maximum(useful * few, 1)
     if not turned:
@@ -116,6 +109,19 @@ def schedule_kernel(
     ]
     yield Blocked(found, rows, block, grain, shares, parts)
     yield from nests(totals)
+
+
+def _useful_threads(kernel: list[Store], private: set[Buffer], target: Target, steady: Steady | None) -> Dim:
+    """How many threads the kernel's work repays."""
+    work = work_of(kernel, target)
+    # Only what passes between this kernel and others has to move between the threads' caches.
+    passed = sum(bytes_of(x) for x in buffers_in(kernel) - private if not (steady and steady.holds(x)))
+    useful = work // (QUIET_SHARE_WORK if estimate(passed) <= _QUIET_BYTES else SHARE_WORK)
+    # Filling or copying much memory takes longer than its few instructions suggest.
+    written = sum(bytes_of(x) for x in {store.target.buffer for store in kernel if not store.target.offset} - private)
+    if estimate(written) >= _SHARE_BYTES:
+        useful = maximum(useful, minimum(written // _SHARE_BYTES, work // QUIET_SHARE_WORK))
+    return minimum(useful, target.threads)
 
 
 def _block_and_grain(kernel: list[Store], rows: Dim, row_bytes: Dim, target: Target) -> tuple[Dim, int]:

@@ -179,7 +179,7 @@ class Driver:
         length = self.size(step.length)
 
         def counted(number: Integer, _: object) -> None:
-            position = main.add(main.add(length, -1), main.multiply(number, -1)) if step.reverse else number
+            position = main.subtract(main.add(length, -1), number) if step.reverse else number
             for part, whole, stride in slices:
                 main.store(self.word(part), main.at(whole, main.multiply(position, stride), "i8"))
             once()

@@ -229,6 +229,10 @@ class Function:
             return first + second
         return second if first == 0 else first if second == 0 else self.binary("add nsw", first, second)
 
+    def subtract(self, first: Integer, second: Integer) -> Integer:
+        """The difference of two indices."""
+        return self.add(first, self.multiply(second, -1))
+
     def multiply(self, first: Integer, second: Integer) -> Integer:
         """The product of two indices."""
         if isinstance(first, int) and isinstance(second, int):

@@ -112,9 +112,9 @@ class ProductWriter(Lanes):
             full, last = self.tile.rows, self.tile.last_rows
             if last == full or not self.grain % full:
                 return run(top, bottom, full, not self.grain % full)
-            count = function.add(bottom, function.multiply(top, -1))
+            count = function.subtract(bottom, top)
             left = count % full if isinstance(count, int) else function.binary("urem", count, full)
-            end = function.add(bottom, function.multiply(left, -1))
+            end = function.subtract(bottom, left)
             run(top, end, full, True)
             run(end, bottom, last, not self.grain % last)
 
@@ -157,7 +157,7 @@ class ProductWriter(Lanes):
 
     def _in_copy(self, copy: tuple[Value, Integer], point: Point, vector: Integer) -> Value:
         function, (pointer, first), (axis,) = self.function, copy, self.depth
-        row = function.multiply(function.add(point.axes[axis], function.multiply(first, -1)), self.tile.columns)
+        row = function.multiply(function.subtract(point.axes[axis], first), self.tile.columns)
         return function.at(function.at(pointer, row, self.kind), function.multiply(vector, self.lanes), self.kind)
 
     def _prefetch(self, point: Point, top: Integer) -> None:
@@ -173,11 +173,11 @@ class ProductWriter(Lanes):
         """Ask for this tile's part of the next panel of a right input that is read in place."""
         function, ((axis, (first, last)),) = self.function, ranges.items()
         begin, end = self.bounds([self.row], self.blocked)
-        length, rows = function.add(last, function.multiply(first, -1)), function.add(end, function.multiply(begin, -1))
+        length, rows = function.subtract(last, first), function.subtract(end, begin)
         each = function.binary(
             "udiv", function.add(function.multiply(length, self.tile.rows), rows), function.extreme("max", rows, 1)
         )
-        number = function.binary("udiv", function.add(top, function.multiply(begin, -1)), self.tile.rows)
+        number = function.binary("udiv", function.subtract(top, begin), self.tile.rows)
         start = function.add(first, function.multiply(number, each))
         beside = point.moved({self.column: function.add(point.axes[self.column], self.tile.columns)})
 
@@ -201,7 +201,7 @@ class ProductWriter(Lanes):
             if not partial or (isinstance(vector, int) and (vector + 1) * self.lanes <= partial):
                 return None
         start = function.add(point.axes[self.column], function.multiply(vector, self.lanes))
-        return self.lanes_below(function.add(columns, function.multiply(start, -1)))
+        return self.lanes_below(function.subtract(columns, start))
 
     def _right(self, point: Point, vector: Integer) -> Value:
         if self.copy:
@@ -249,7 +249,7 @@ class ProductWriter(Lanes):
     def _add(self, places: Sequence[tuple[Value, Value | None]], totals: list[Value], ranges: Ranges) -> None:
         """Store the totals of a stretch, with those of the earlier ones."""
         function = self.function
-        offsets = (function.add(ranges[axis][0], function.multiply(self.depth[axis][0], -1)) for axis in ranges)
+        offsets = (function.subtract(ranges[axis][0], self.depth[axis][0]) for axis in ranges)
         begun = functools.reduce(function.add, offsets, function.size(LATER) if self.over_blocks else 0)
 
         def resume(totals: list[Value]) -> tuple[list[Value], Value]:

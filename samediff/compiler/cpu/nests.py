@@ -121,7 +121,7 @@ class NestWriter(Lanes):
         """A band of square tiles. What lies across the vectors is read along its own rows and turned in registers."""
         function, across, along, lanes = self.function, self.loops.across, self.axis, self.lanes
         assert across and along
-        (outer,), count = points, function.extreme("min", function.add(stop, function.multiply(first, -1)), lanes)
+        (outer,), count = points, function.extreme("min", function.subtract(stop, first), lanes)
         band = outer.moved({each: first if each == across else 0 for each in self.loops.spans[across]})
         crosswise = Lanes(function, self.nest, across, lanes)
         last = function.add(self.bounds(self.loops.spans[along], self.blocked)[1], -1)

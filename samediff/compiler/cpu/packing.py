@@ -72,7 +72,7 @@ def with_packing(statements: Sequence[Statement], target: Target, fixed: Contain
             packed = 1 if batch or small or isinstance(many, int) else many
         if right.buffer in fixed and (packed != 0 or (not small and estimate(extent(column)) > width)):
             packed = 1
-        yield from [statement] if packed == 0 else _packed(statement, statement.product, width, 1 if batch else packed)
+        yield from [statement] if packed == 0 else _packed(statement, statement.product, width, packed)
 
 
 def _packed(store: Store, marked: Product, width: int, packed: Dim) -> Iterator[Store]:

@@ -9,6 +9,7 @@ from samediff.compiler.cpu.target import Target
 from samediff.compiler.cpu.vectorize import choose_loops
 from samediff.compiler.expressions import Access, Buffer, Rewriter, load
 from samediff.compiler.fusion import Nest, row_length
+from samediff.compiler.memory import bytes_of
 from samediff.compiler.statements import Store, box, estimate, extent
 from samediff.compiler.steady import Steady
 from samediff.core.sizes import Dim, linear_in
@@ -92,13 +93,10 @@ def across_rows(
         return None
     written = {store.target.buffer for store in stores}
     block = _LANE_ROWS // 2 if _CLOSE_BYTES < size <= 2 * _CLOSE_BYTES else _LANE_ROWS
-    copies = {x: _copy(x, rows, length) for x, length in known.items() if length > 1 and x not in written}
-    once = {
-        x
-        for x in copies
-        if steady and steady.holds(x) and isinstance(rows, int) and estimate(x.size) * x.dtype.width() <= _KEPT_BYTES
-    }
-    copies |= {x: _copy(x, rows, known[x], transposed=True) for x in once}
+    inputs = {x: length for x, length in known.items() if length > 1 and x not in written}
+    held = filter(steady.holds, inputs) if steady and isinstance(rows, int) else ()
+    once = {x for x in held if estimate(bytes_of(x)) <= _KEPT_BYTES}
+    copies = {x: _copy(x, rows, length, transposed=x in once) for x, length in inputs.items()}
 
     def copied(access: Access) -> Access:
         if access.buffer not in copies:
@@ -127,7 +125,7 @@ def _odd_lines(count: Dim) -> Dim:
     return (count + 15) // 32 * 32 + 16
 
 
-def _copy(source: Buffer, rows: Dim, length: int, transposed: bool = False) -> Store:
+def _copy(source: Buffer, rows: Dim, length: int, transposed: bool) -> Store:
     """The statement that copies a buffer into a new one."""
     axes, (row, column) = box((rows, length))
     size, position = (
